@@ -1,0 +1,1 @@
+"""Values as whichspan records them: snapshots, paths, canonical text and markers."""

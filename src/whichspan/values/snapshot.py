@@ -1,0 +1,70 @@
+"""A value frozen as JSON at the moment of the call."""
+
+import math
+from gc import get_referents
+from operator import length_hint
+from typing import Any
+
+import msgspec
+
+from whichspan.values.plain import MAX_CHARACTERS, MAX_DEPTH, MAX_NODES, Walk
+
+SCALAR_TYPES = frozenset({str, int, float, bool, type(None)})
+_CONTAINER_TYPES = frozenset({dict, list, tuple})
+_PLAIN_TYPES = SCALAR_TYPES | _CONTAINER_TYPES
+
+encode = msgspec.json.Encoder(decimal_format="number").encode
+encode_sorted = msgspec.json.Encoder(decimal_format="number", order="deterministic").encode
+decode = msgspec.json.Decoder().decode
+
+
+def snapshot(value: Any) -> bytes:
+    """Valid JSON for any value. Past the limits in ``plain`` it is cut and marked, never refused."""
+    return freeze(value)[0]
+
+
+def freeze(value: Any) -> tuple[bytes, Any]:
+    """The snapshot, and the plain data that it was written from (the value itself, if that was plain)."""
+    levels = _plain_levels(value)
+    if levels is not None:
+        try:
+            data = encode(value)
+        except (TypeError, ValueError, RuntimeError):  # a lone surrogate, or a key that JSON cannot have
+            pass
+        else:
+            # msgspec writes NaN and infinity as null.
+            if b"null" not in data or _all_finite(levels):
+                return data, value
+    plain = Walk().plain(value)
+    return encode(plain), plain
+
+
+def _plain_levels(value: Any) -> list[list[Any]] | None:
+    """The value's nodes, level by level, if all are exact built-in types and within the limits.
+
+    msgspec has no limits of its own. Each pass over a level runs in C, which a walk in Python cannot match.
+    """
+    level = [value]
+    levels = []
+    nodes = size = 0
+    for _ in range(MAX_DEPTH):
+        kinds = set(map(type, level))
+        if not kinds <= _PLAIN_TYPES:
+            return None
+        # Lengths count the characters of strings, and the children of containers before they are listed.
+        size += sum(map(length_hint, level))
+        if size > MAX_CHARACTERS:
+            return None
+        if float in kinds:
+            levels.append(level)
+        if kinds <= SCALAR_TYPES:
+            return levels
+        level = get_referents(*level)
+        nodes += len(level)
+        if nodes > MAX_NODES:
+            return None
+    return None
+
+
+def _all_finite(levels: list[list[Any]]) -> bool:
+    return all(math.isfinite(sum(filter(float.__instancecheck__, level))) for level in levels)
