@@ -97,7 +97,7 @@ class Contract(Table, frozen=True, kw_only=True, omit_defaults=True, repr_omit_d
         for key in ("required", "one_of"):
             if isinstance(getattr(self, key), str):
                 raise PolicyError(f"{key} should be a list, like [{getattr(self, key)!r}]")
-        if self.exact and self.required is None:
+        if self.exact and self.required is None and self.order is None:
             raise PolicyError("exact = true needs required = [...], the keys to hold to")
         if not (self.order in (None, "ascending", "descending") or isinstance(self.order, list | tuple)):
             raise PolicyError('order should be "ascending", "descending" or a list of the expected values')

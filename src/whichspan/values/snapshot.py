@@ -20,12 +20,14 @@ decode = msgspec.json.Decoder().decode
 
 def snapshot(value: Any) -> bytes:
     """Valid JSON for any value. Past the limits in ``plain`` it is cut and marked, never refused."""
-    return freeze(value)[0]
-
-
-def freeze(value: Any) -> tuple[bytes, Any]:
-    """The snapshot, and the plain data that it was written from (the value itself, if that was plain)."""
-    levels = _plain_levels(value)
+    kind = type(value)
+    levels: list[list[Any]] | None
+    if kind is float:
+        levels = [[value]]
+    elif kind is dict and len(value) < 64 and SCALAR_TYPES.issuperset(map(type, level := [*value.values()])):
+        levels = [level] if sum(map(length_hint, level)) <= MAX_CHARACTERS else None  # most arguments
+    else:
+        levels = _plain_levels(value)
     if levels is not None:
         try:
             data = encode(value)
@@ -33,14 +35,13 @@ def freeze(value: Any) -> tuple[bytes, Any]:
             pass
         else:
             # msgspec writes NaN and infinity as null.
-            if b"null" not in data or _all_finite(levels):
-                return data, value
-    plain = Walk().plain(value)
-    return encode(plain), plain
+            if not levels or data.find(b"null") < 0 or _all_finite(levels):
+                return data
+    return encode(Walk().plain(value))
 
 
 def _plain_levels(value: Any) -> list[list[Any]] | None:
-    """The value's nodes, level by level, if all are exact built-in types and within the limits.
+    """The value's levels that hold floats, or None unless it is all exact built-in types within the limits.
 
     msgspec has no limits of its own. Each pass over a level runs in C, which a walk in Python cannot match.
     """

@@ -1,0 +1,1 @@
+"""Contracts: their rules, the one evaluator, and the span processor."""

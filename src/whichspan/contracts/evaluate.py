@@ -1,0 +1,173 @@
+"""The one evaluator, for live calls, other instrumentations' spans and recorded runs."""
+
+import functools
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from whichspan.contracts.rules import MAX_PROBLEMS, Earlier, Problem, Rule, order_rule, rules_of
+from whichspan.policy.contract import Contract
+from whichspan.values import markers
+from whichspan.values.kinds import comparable
+from whichspan.values.paths import EVERY, MISSING, UNKNOWN, ValuePath, as_container, extend_path, parse_path
+
+Values = Mapping[str, Any]  # "arguments" and "result"; UNKNOWN for one that was not recorded
+
+_NOTHING_EARLIER: Earlier = {}
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """A broken rule or, if ``unknown``, one that a hidden or cut value leaves open."""
+
+    contract: Contract
+    path: str
+    value: Any  # the real value, or MISSING
+    problem: Problem
+    unknown: bool = False
+
+    @property
+    def rule(self) -> str:
+        return self.contract.name or self.problem.key
+
+
+class _Clause:
+    """One contract, ready to run."""
+
+    def __init__(self, contract: Contract) -> None:
+        self.contract = contract
+        self.path = parse_path(contract.path)
+        self.conditions = [(parse_path(path), wanted) for path, wanted in contract.when.items()]
+        self.rules = rules_of(contract)
+        self.order = None if contract.order is None else order_rule(contract)
+        self.needs_result = any(path.root == "result" for path in (self.path, *(p for p, _ in self.conditions)))
+        self.is_simple = not (self.path.parts or self.conditions or self.order)
+
+    def findings(self, values: Values, earlier: Earlier, recorded: bool, item: bool | None) -> list[Finding]:
+        """``item`` is True for one of a generator's items, and False for all of them at its end."""
+        path = _for_item(self.path, values) if item else self.path
+        try:
+            applies = self._applies(values, recorded, item)
+            places = path.find(values[path.root], recorded=recorded) if applies is not False else []
+        except Exception as error:  # a property on the path raised
+            problem = Problem("path", f"a readable value, but reading it raised {type(error).__name__}")
+            return [Finding(self.contract, path.text, MISSING, problem)]
+        checks = [] if item is False else [(rule, place) for place in places for rule in self.rules]
+        if self.order and applies is not False and not item:
+            gathered = [(path.text, [value for _, value in places])] if EVERY in path.parts else places
+            checks += [(self.order, place) for place in gathered]
+        found: list[Finding] = []
+        for rule, (where, value) in checks:
+            found += self._judge(rule, where, value, earlier, recorded)
+            if len(found) >= MAX_PROBLEMS:
+                break
+        return found if applies else [replace(finding, unknown=True) for finding in found]
+
+    def _applies(self, values: Values, recorded: bool, item: bool | None) -> bool | None:
+        """None when a condition looks at a value that was not recorded."""
+        applies: bool | None = True
+        for path, wanted in self.conditions:
+            path = _for_item(path, values) if item else path
+            found = [value for _, value in path.find(values[path.root], recorded=recorded) if value is not MISSING]
+            accepted = set(map(comparable, [wanted, *wanted] if isinstance(wanted, list) else [wanted]))
+            if any(value is not UNKNOWN and comparable(value) in accepted for value in found):
+                continue
+            if not (recorded and any(map(_is_obscured, found))):
+                return False
+            applies = None
+        return applies
+
+    def _judge(self, rule: Rule, path: str, value: Any, earlier: Earlier, recorded: bool) -> list[Finding]:
+        if value is UNKNOWN:
+            return [Finding(self.contract, path, value, Problem("path", "a recorded value"), unknown=True)]
+        if value is MISSING:
+            return [Finding(self.contract, path, value, Problem("path", "a value there"))]
+        found = []
+        for problem in _apply(rule, value, earlier):
+            where, culprit = path, value
+            if problem.inside:
+                where = functools.reduce(extend_path, problem.inside, path)
+                culprit = ValuePath(where, path, problem.inside).find(value)[0][1]
+            unknown = problem.unknown or (recorded and _is_obscured(culprit, problem.key))
+            found.append(Finding(self.contract, where, culprit, problem, unknown))
+        return found
+
+
+class Checker:
+    """The contracts of one tool, step or run."""
+
+    def __init__(self, contracts: Iterable[Contract]) -> None:
+        self.contracts = list(contracts)
+        clauses = [_Clause(contract) for contract in self.contracts]
+        self.before = [clause for clause in clauses if not clause.needs_result]
+        self.after = [clause for clause in clauses if clause.needs_result]
+
+    def check(
+        self,
+        phase: str,
+        values: Values,
+        earlier: Earlier = _NOTHING_EARLIER,
+        *,
+        recorded: bool = False,
+        item: bool | None = None,
+    ) -> list[Finding]:
+        """Check what can be told from the ``"arguments"`` alone, or the rest once there is a ``"result"``."""
+        found: list[Finding] = []
+        for clause in self.before if phase == "arguments" else self.after:
+            if clause.is_simple and not recorded and len(clause.rules) == 1 and clause.contract.check is None:
+                # Most calls pass one plain rule, and need none of the bookkeeping for a finding.
+                if not _apply(clause.rules[0], values[clause.path.root], earlier):
+                    continue
+            found += clause.findings(values, earlier, recorded, item)
+        return found
+
+    def check_recorded(
+        self, arguments: Any, result: Any, earlier: Earlier = _NOTHING_EARLIER, *, streamed: bool = False
+    ) -> list[Finding]:
+        """Check a finished call. Pass UNKNOWN for what was not recorded, and MISSING for a failed call's result."""
+        values = {"arguments": arguments, "result": result}
+        found = self.check("arguments", values, earlier, recorded=True)
+        if result is MISSING:
+            return found
+        if not (streamed and isinstance(result, list)):
+            return found + self.check("result", values, earlier, recorded=True)
+        for item in result:
+            found += self.check("result", values | {"result": item}, earlier, recorded=True, item=True)
+        return found + self.check("result", values, earlier, recorded=True, item=False)
+
+
+def offered_values(path: ValuePath, value: Any, *, recorded: bool = False) -> set[Hashable] | None:
+    """What a step's value offers to later ``comes_from`` rules; None if part of that was not recorded."""
+    found = [item for _, item in path.find(value, recorded=recorded) if item is not MISSING]
+    found += [member for item in found if isinstance(item, list | tuple | set | frozenset) for member in item]
+    # A pseudonym is equal for equal values, so it can still be followed.
+    lost = (markers.MASK, markers.CUT)
+    if recorded and any(item is UNKNOWN or any(markers.holds_marker(item, m) for m in lost) for item in found):
+        return None
+    return set(map(comparable, found))
+
+
+def _apply(rule: Rule, value: Any, earlier: Earlier) -> Iterable[Problem]:
+    try:
+        return rule(value, earlier)
+    except Exception as error:  # a value that cannot be judged has not been shown to be good
+        return [Problem("path", f"a value that can be checked, but that raised {type(error).__name__}")]
+
+
+def _for_item(path: ValuePath, values: Values) -> ValuePath:
+    """A generator's recorded result is the list of its items, so ``result[*]`` may also name the item."""
+    if path.root == "result" and path.parts[:1] == (EVERY,) and not isinstance(as_container(values["result"]), list):
+        return replace(path, parts=path.parts[1:])
+    return path
+
+
+def _is_obscured(value: Any, key: str = "") -> bool:
+    """Whether a marker could be the reason that the rule named ``key`` failed."""
+    container = as_container(value)
+    if container is not None and key in ("min", "max", "type"):
+        return False
+    if isinstance(container, dict) and key == "required":
+        return markers.holds_marker(list(container))
+    if isinstance(value, list) and UNKNOWN in value:
+        return True
+    return value is UNKNOWN or markers.holds_marker(value)

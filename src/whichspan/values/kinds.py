@@ -1,0 +1,48 @@
+"""A live value and its recording must be judged alike, so both are compared as JSON data."""
+
+import math
+from collections.abc import Hashable, Mapping
+from decimal import Decimal
+from typing import Any
+
+from whichspan.values.paths import as_container
+from whichspan.values.plain import Walk
+
+_JSON_TYPES: dict[type, str] = {
+    str: "string",
+    int: "integer",
+    float: "number",
+    Decimal: "number",
+    bool: "boolean",
+    list: "array",
+    dict: "object",
+    type(None): "null",
+}
+
+
+def json_type(value: Any) -> str:
+    """The JSON type that the value is recorded as. Text is a string, whatever it holds."""
+    kind = type(value)
+    if kind in _JSON_TYPES and (kind is not float or math.isfinite(value)):
+        return _JSON_TYPES[kind]
+    container = None if isinstance(value, str) else as_container(value)
+    if container is None:
+        return _JSON_TYPES[type(Walk().plain(value))]
+    return "object" if isinstance(container, Mapping) else "array"
+
+
+def comparable(value: Any) -> Hashable:
+    """Equal for equal data: ``Decimal("0.1")`` and ``0.1``, or a tuple and a list, but not ``True`` and 1."""
+    return value if type(value) is str or type(value) is int else _hashable(Walk().plain(value))
+
+
+def _hashable(plain: Any) -> Hashable:
+    if isinstance(plain, bool):
+        return ("boolean", plain)
+    if isinstance(plain, float):
+        return Decimal(repr(plain))
+    if isinstance(plain, list):
+        return ("array", *map(_hashable, plain))
+    if isinstance(plain, dict):
+        return frozenset((key, _hashable(item)) for key, item in plain.items())
+    return plain  # type: ignore[no-any-return]
