@@ -1,0 +1,78 @@
+"""The options that reading commands share."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from whichspan.cli import terminal
+from whichspan.cli.wording import plural
+from whichspan.policy import Policy, load_policy
+from whichspan.runs.query import EVERYTHING, Query, parse_labels, parse_time
+from whichspan.runs.sources import Source, open_source
+
+From = Annotated[
+    str | None,
+    typer.Option(
+        "--from",
+        metavar="SOURCE",
+        help="A Jaeger URL, 'jaeger', a trace file or a folder. Default: the local store.",
+    ),
+]
+Service = Annotated[str | None, typer.Option("--service", metavar="NAME", help="Only runs of this service.")]
+Since = Annotated[
+    str | None,
+    typer.Option("--since", metavar="WHEN", help="Only runs since then: 30m, 2h, 7d or 2026-03-01."),
+]
+Until = Annotated[str | None, typer.Option("--until", metavar="WHEN", help="Only runs before then.")]
+Name = Annotated[str | None, typer.Option("--name", metavar="GLOB", help="Only runs of this name.")]
+Labels = Annotated[
+    list[str] | None,
+    typer.Option("--label", metavar="KEY=VALUE", help="Only runs with this label. Repeatable."),
+]
+Conversation = Annotated[
+    str | None, typer.Option("--conversation", metavar="ID", help="Only runs of this conversation.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+PolicyFile = Annotated[
+    Path | None, typer.Option("--policy", metavar="FILE", help="Default: the nearest whichspan.toml.")
+]
+Trace = Annotated[str, typer.Argument(metavar="TRACE", help="A trace id, or its first few digits.")]
+
+# As a command's CONTEXT_SETTINGS, this lets a value such as -0.5 be an argument.
+NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
+
+
+def open_runs(where: str | None, policy: Path | Policy | None = None) -> Source:
+    """The source that ``--from`` names, showing progress while it works."""
+    return open_source(where, load_policy(policy), terminal.progress)
+
+
+def make_query(
+    service: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    labels: Sequence[str] | None = None,
+    **conditions: Any,
+) -> Query:
+    return Query(
+        service=service,
+        since_ns=parse_time(since),
+        until_ns=parse_time(until, "--until"),
+        labels=parse_labels(labels),
+        **conditions,
+    )
+
+
+def say_searched(source: Source, query: Query = EVERYTHING, runs: int | None = None) -> None:
+    """Tell the user, on standard error, what was read and what was noticed on the way."""
+    amount = "" if runs is None else f"{plural(runs, 'run')} in "
+    conditions = f" ({query.describe()})" if query.describe() else ""
+    terminal.note(f"Searched {amount}{source.description}{conditions}.")
+    say_notes(source)
+
+
+def say_notes(source: Source) -> None:
+    for line in dict.fromkeys(source.notes):
+        terminal.note(terminal.Styled(line, "yellow"))

@@ -1,0 +1,1 @@
+"""Questions about recorded runs: find, why, diff and learn."""

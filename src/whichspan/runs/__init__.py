@@ -1,0 +1,1 @@
+"""Recorded runs, read into one model from the local store, Jaeger and trace files."""

@@ -1,0 +1,75 @@
+"""What the store, Jaeger and trace files have in common."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+
+from whichspan.errors import InputError
+from whichspan.runs.model import Run
+from whichspan.runs.query import EVERYTHING, Query
+
+# Told what is being done, how much of it is done, and how much there is in all, if that is known.
+Progress = Callable[[str, int, int | None], None]
+
+
+def no_progress(doing: str, done: int, total: int | None) -> None:
+    pass
+
+
+class Source(ABC):
+    """Somewhere that runs can be read from. ``sources.open_source`` makes one."""
+
+    description: str  # such as "the local store .whichspan"; never holds a credential
+    is_own_store = False  # the project's own store, as opposed to data that anyone could have written
+    jaeger_url: str | None = None  # where these runs can be opened, if anywhere
+
+    @abstractmethod
+    def runs(self, query: Query = EVERYTHING) -> Iterator[Run]:
+        """The matching runs, newest first. They are read as they are asked for, so ``islice`` is cheap."""
+
+    @abstractmethod
+    def with_id(self, prefix: str) -> list[Run]:
+        """The runs whose trace id starts with these hex digits; a few are enough if there are many."""
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What the user should know about the reading so far, such as lines that were skipped."""
+        return []
+
+    def count(self, query: Query = EVERYTHING) -> int:
+        return sum(1 for _ in self.runs(query))
+
+    def run(self, trace: str) -> Run:
+        """The one run with this trace id, prefix of one, or Jaeger link. Raises ``InputError`` otherwise."""
+        match = re.fullmatch(r"(?:https?://.*/trace/|0x)?([0-9a-f]{1,32})(?:[?#].*)?", trace.strip().lower())
+        if not match:
+            raise InputError(f"{trace!r} is not a trace id; give its hex digits, or the first few of them")
+        # Jaeger drops the leading zeros of a short id.
+        found = self.with_id(match[1]) or (self.with_id(match[1].zfill(32)) if len(match[1]) >= 16 else [])
+        if not found:
+            raise InputError(
+                f"no run {match[1]} in {self.description}; `whichspan runs` lists the ones there"
+            )
+        if len(found) > 1:
+            examples = ", ".join(run.trace_id for run in found[:3])
+            raise InputError(f"several trace ids start with {match[1]}, such as {examples}; give more digits")
+        return found[0]
+
+    def link(self, trace_id: str, span_id: str | None = None) -> str | None:
+        """The address that opens a run, or one span of it (``step.recorded_span_id``), in Jaeger."""
+        if not self.jaeger_url:
+            return None
+        return f"{self.jaeger_url.rstrip('/')}/trace/{trace_id}" + (f"?uiFind={span_id}" if span_id else "")
+
+
+class MemorySource(Source):
+    def __init__(self, runs: Iterable[Run], description: str = "the runs in memory") -> None:
+        self._runs = sorted(runs, key=lambda run: (run.start_ns, run.trace_id), reverse=True)
+        self.description = description
+
+    def runs(self, query: Query = EVERYTHING) -> Iterator[Run]:
+        return filter(query.matches, self._runs)
+
+    def with_id(self, prefix: str) -> list[Run]:
+        return [run for run in self._runs if run.trace_id.startswith(prefix)]
