@@ -1,0 +1,1 @@
+"""The local store: batches of spans in SQLite, whole values, and what still waits for an endpoint."""
