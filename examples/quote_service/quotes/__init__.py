@@ -1,0 +1,1 @@
+"""A quote service that knows nothing of whichspan."""
