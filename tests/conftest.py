@@ -1,8 +1,12 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+import whichspan
+from whichspan import guard
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -23,6 +27,10 @@ def _isolated(monkeypatch, tmp_path):
     monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
     monkeypatch.setenv("LANGSMITH_TRACING", "false")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(guard, "_said", set())
+    yield
+    if "whichspan.switch" in sys.modules:
+        whichspan.uninstrument(timeout=1)
 
 
 @pytest.fixture(scope="session")

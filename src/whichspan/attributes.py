@@ -43,6 +43,7 @@ INPUT = "whichspan.input"
 OUTPUT = "whichspan.output"
 STREAMED = "whichspan.streamed"  # true when the result is the list of a generator's items
 EFFECT = "whichspan.effect"
+INTERRUPTED = "whichspan.interrupted"  # the type of a cancellation or other control flow that ended the call
 
 # Searchable tags: this prefix and a value path, such as "whichspan.result.rate".
 TAG_PREFIX = "whichspan."

@@ -40,7 +40,9 @@ class _Clause:
         self.conditions = [(parse_path(path), wanted) for path, wanted in contract.when.items()]
         self.rules = rules_of(contract)
         self.order = None if contract.order is None else order_rule(contract)
-        self.needs_result = any(path.root == "result" for path in (self.path, *(p for p, _ in self.conditions)))
+        self.needs_result = any(
+            path.root == "result" for path in (self.path, *(p for p, _ in self.conditions))
+        )
         self.is_simple = not (self.path.parts or self.conditions or self.order)
 
     def findings(self, values: Values, earlier: Earlier, recorded: bool, item: bool | None) -> list[Finding]:
@@ -68,7 +70,9 @@ class _Clause:
         applies: bool | None = True
         for path, wanted in self.conditions:
             path = _for_item(path, values) if item else path
-            found = [value for _, value in path.find(values[path.root], recorded=recorded) if value is not MISSING]
+            found = [
+                value for _, value in path.find(values[path.root], recorded=recorded) if value is not MISSING
+            ]
             accepted = set(map(comparable, [wanted, *wanted] if isinstance(wanted, list) else [wanted]))
             if any(value is not UNKNOWN and comparable(value) in accepted for value in found):
                 continue
@@ -142,7 +146,9 @@ def offered_values(path: ValuePath, value: Any, *, recorded: bool = False) -> se
     found += [member for item in found if isinstance(item, list | tuple | set | frozenset) for member in item]
     # A pseudonym is equal for equal values, so it can still be followed.
     lost = (markers.MASK, markers.CUT)
-    if recorded and any(item is UNKNOWN or any(markers.holds_marker(item, m) for m in lost) for item in found):
+    if recorded and any(
+        item is UNKNOWN or any(markers.holds_marker(item, m) for m in lost) for item in found
+    ):
         return None
     return set(map(comparable, found))
 
@@ -156,7 +162,11 @@ def _apply(rule: Rule, value: Any, earlier: Earlier) -> Iterable[Problem]:
 
 def _for_item(path: ValuePath, values: Values) -> ValuePath:
     """A generator's recorded result is the list of its items, so ``result[*]`` may also name the item."""
-    if path.root == "result" and path.parts[:1] == (EVERY,) and not isinstance(as_container(values["result"]), list):
+    if (
+        path.root == "result"
+        and path.parts[:1] == (EVERY,)
+        and not isinstance(as_container(values["result"]), list)
+    ):
         return replace(path, parts=path.parts[1:])
     return path
 

@@ -169,7 +169,10 @@ def _comes_from(contract: Contract) -> Rule:
         items = as_container(value)
         if isinstance(items, Sequence):
             strangers = (index for index, item in enumerate(items) if comparable(item) not in seen)
-            return [Problem("comes_from", expected, inside=(i,)) for i in itertools.islice(strangers, MAX_PROBLEMS)]
+            return [
+                Problem("comes_from", expected, inside=(i,))
+                for i in itertools.islice(strangers, MAX_PROBLEMS)
+            ]
         return [Problem("comes_from", expected)]
 
     return rule

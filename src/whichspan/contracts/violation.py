@@ -66,7 +66,9 @@ def put_in_words(
     else:
         fact = f"{name} {'returned' if path.startswith('result') else 'was called with'} {quoted} at {path}"
     problem, contract = finding.problem, finding.contract
-    detail = f" ({problem.detail})" if problem.detail and not markers.holds_marker(value, markers.HIDDEN) else ""
+    detail = (
+        f" ({problem.detail})" if problem.detail and not markers.holds_marker(value, markers.HIDDEN) else ""
+    )
     whose = f"the contract {contract.name}" if contract.name else "its contract"
     advice = f" {contract.message}" if contract.message else ""
     message = redact(f"{fact}, but {whose} expects {problem.expected}{detail}.{advice}")
@@ -88,15 +90,21 @@ def retry_message(name: str, violations: Sequence[Violation], *, has_run: bool, 
     if not has_run:
         said.append(f"{name} was not run. Correct the arguments and try again.")
     elif effect:
-        said.append(f"{name} has already acted ({effect}), so do not repeat the call. Report the problem instead.")
+        said.append(
+            f"{name} has already acted ({effect}), so do not repeat the call. Report the problem instead."
+        )
     else:
-        said.append(f"Do not use this result. Check the arguments and retry {name}, or get the value another way.")
+        said.append(
+            f"Do not use this result. Check the arguments and retry {name}, or get the value another way."
+        )
     return " ".join(said)
 
 
 def violation_attributes(violations: Sequence[Violation], limit: int) -> dict[str, Any]:
     first = next((violation for violation in violations if violation.blocked), violations[0])
-    value = encode(first.value).decode() if isinstance(first.value, dict | list) else canonical_text(first.value)
+    value = (
+        encode(first.value).decode() if isinstance(first.value, dict | list) else canonical_text(first.value)
+    )
     return {
         names.VIOLATION: True,
         names.VIOLATION_RULE: first.rule,

@@ -51,7 +51,9 @@ class Contract(Table, frozen=True, kw_only=True, omit_defaults=True, repr_omit_d
 
     def __post_init__(self) -> None:
         if self.equals is msgspec.UNSET and all(getattr(self, key) is None for key in _RULE_KEYS):
-            raise PolicyError(f"this contract checks nothing; give it one of: equals, {', '.join(_RULE_KEYS)}")
+            raise PolicyError(
+                f"this contract checks nothing; give it one of: equals, {', '.join(_RULE_KEYS)}"
+            )
         for path in (self.path, *self.when):
             parse_path(path)
         self._check_range()

@@ -47,7 +47,9 @@ def blocking_is_off() -> bool:
 def _check_environment() -> None:
     value = os.environ.get("WHICHSPAN_ON_VIOLATION", "").strip().lower()
     if value and value not in get_args(OnViolation):
-        raise PolicyError(f"WHICHSPAN_ON_VIOLATION: unknown value {value!r}; {suggest(value, get_args(OnViolation))}")
+        raise PolicyError(
+            f"WHICHSPAN_ON_VIOLATION: unknown value {value!r}; {suggest(value, get_args(OnViolation))}"
+        )
 
 
 def _locate(given: str | os.PathLike[str] | None) -> Path | None:

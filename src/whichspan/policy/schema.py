@@ -67,6 +67,9 @@ class Capture(Table, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         _check_paths(self.search, *self.only.values())
 
+    def shows_all_of(self, *names: str) -> bool:
+        return self.detail == "values" and not for_name(self.only, *names)
+
 
 class Redact(Table, frozen=True, kw_only=True):
     preset: Literal["standard", "secrets", "off"] = "standard"

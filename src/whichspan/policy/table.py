@@ -42,16 +42,22 @@ def read_table(data: Any, schema: type[T], source: str) -> T:
 
 def suggest(word: str, valid: Iterable[str]) -> str:
     """The end of an error message: the nearest valid spelling, or else all of them."""
+    choices = sorted(valid)
+    spelling = nearest(word, choices)
+    return f"did you mean {spelling!r}?" if spelling else f"use one of: {', '.join(choices)}"
+
+
+def nearest(word: str, valid: Iterable[str]) -> str | None:
     import difflib
 
-    choices = sorted(valid)
-    nearest = difflib.get_close_matches(word.lower(), choices, n=1)
-    return f"did you mean {nearest[0]!r}?" if nearest else f"use one of: {', '.join(choices)}"
+    return next(iter(difflib.get_close_matches(word.lower(), list(valid), n=1)), None)
 
 
 def _explain(problem: str, schema: type, place: str) -> str:
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
-        keys = [field.encode_name for table in _types_at(schema, place) for field in getattr(table, "fields", ())]
+        keys = [
+            field.encode_name for table in _types_at(schema, place) for field in getattr(table, "fields", ())
+        ]
         return f"unknown key {unknown[1]!r}; {suggest(unknown[1], keys)}"
     if invalid := re.fullmatch(r"Invalid enum value '?(.*?)'?", problem, re.DOTALL):
         values = [str(value) for kind in _types_at(schema, place) for value in getattr(kind, "values", ())]

@@ -75,7 +75,9 @@ def _cut_object(data: bytes, limit: int) -> bytes:
             break
         shares[key] = share
         room -= cost
-    wanting = sorted((key for key in shares if shares[key] < len(members[key])), key=lambda k: len(members[k]))
+    wanting = sorted(
+        (key for key in shares if shares[key] < len(members[key])), key=lambda k: len(members[k])
+    )
     for served, key in enumerate(wanting):
         extra = min(len(members[key]) - shares[key], room // (len(wanting) - served))
         shares[key] += extra

@@ -61,7 +61,9 @@ def _pydantic_fields(names: tuple[str, ...], private: set[str], value: Any) -> d
 def _declared(shown: dict[str, bool]) -> Fields:
     def read(value: Any) -> dict[str, Any]:
         stored = _stored(value)
-        return {name: stored[name] if show else _PRIVATE_FIELD for name, show in shown.items() if name in stored}
+        return {
+            name: stored[name] if show else _PRIVATE_FIELD for name, show in shown.items() if name in stored
+        }
 
     return read
 
@@ -99,4 +101,8 @@ def _is_the_apps_own(kind: type) -> bool:
     if kind.__module__ == "__main__":
         return True
     path = getattr(sys.modules.get(kind.__module__), "__file__", None)
-    return path is not None and not any(folder in path for folder in _LIBRARY_FOLDERS)
+    return path is not None and not is_library_file(path)
+
+
+def is_library_file(path: str) -> bool:
+    return any(folder in path for folder in _LIBRARY_FOLDERS)

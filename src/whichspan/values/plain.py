@@ -125,7 +125,9 @@ def _decimal(_walk: Walk, value: Decimal, _depth: int) -> Decimal | str:
 
 def _sequence(base: Any) -> Convert:
     def convert(walk: Walk, value: Any, depth: int) -> Any:
-        return walk._nested(value, depth, lambda: walk._list(base.__iter__(value), base.__len__(value), depth))
+        return walk._nested(
+            value, depth, lambda: walk._list(base.__iter__(value), base.__len__(value), depth)
+        )
 
     return convert
 

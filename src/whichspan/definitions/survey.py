@@ -1,0 +1,95 @@
+"""Reads the project's source, without importing it, to tell what a policy refers to."""
+
+import ast
+import functools
+import importlib.util
+import os
+from collections.abc import Iterator
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+from whichspan.definitions.patterns import Pattern, is_glob, names_of_file
+from whichspan.definitions.source import Definition, Function, definitions
+
+MAX_FILES = 20_000
+_NOT_SOURCE = {"node_modules", "site-packages", "__pycache__", "build", "dist"}
+
+
+class Survey:
+    def __init__(self, project: Path) -> None:
+        self._project = project
+
+    def listed_by(self, pattern: Pattern) -> list[Definition]:
+        files = {file for file in self._files if pattern.covers(self._names(file))}
+        if not is_glob(pattern.module) and (installed := _installed(pattern.module)):
+            files.add(installed)
+        return [found for file in sorted(files) for found in _read(file) if found.is_meant_by(pattern)]
+
+    def decorated(self) -> Iterator[tuple[str, Definition]]:
+        """Functions marked as tools, steps or runs, by whichspan or by a framework, under the name they get."""
+        for file in self._files:
+            for definition in _read(file):
+                marks = [name.rpartition(".")[2] for name in definition.decorators]
+                if any(mark in ("step", "run") or "tool" in mark for mark in marks):
+                    assert isinstance(definition.statement, Function)
+                    given = filter(None, map(_name_given, definition.statement.decorator_list))
+                    yield next(given, definition.name), definition
+
+    def blocks(self) -> Iterator[str]:
+        """The names of ``with run("...")`` blocks."""
+        for file in self._files:
+            for node in ast.walk(_parse(file)):
+                call = node.context_expr if isinstance(node, ast.withitem) else None
+                if isinstance(call, ast.Call) and ast.unparse(call.func).rpartition(".")[2] == "run":
+                    yield _name_given(call) or "run"
+
+    def _names(self, file: Path) -> list[str]:
+        names = names_of_file(file, self._project)
+        return ["__main__", *names, *(name.removesuffix(".__main__") for name in names)]
+
+    @functools.cached_property
+    def _files(self) -> list[Path]:
+        files: list[Path] = []
+        for visited, (folder, below, names) in enumerate(os.walk(self._project)):
+            below[:] = [name for name in below if not name.startswith(".") and name not in _NOT_SOURCE]
+            if "pyvenv.cfg" in names:
+                below.clear()
+            files += [Path(folder, name) for name in names if name.endswith(".py")]
+            if len(files) + visited > MAX_FILES:
+                break
+        return files
+
+
+def parameters_of(definition: Definition) -> set[str] | None:
+    """None if it could take any name."""
+    if not isinstance(definition.statement, Function) or (args := definition.statement.args).kwarg:
+        return None
+    return {each.arg for each in (*args.posonlyargs, *args.args, *args.kwonlyargs, args.vararg) if each}
+
+
+def _name_given(decorator: ast.expr) -> str | None:
+    if not isinstance(decorator, ast.Call):
+        return None
+    named = [each.value for each in decorator.keywords if each.arg in ("name", "name_override")]
+    texts = (each.value for each in named + decorator.args[:1] if isinstance(each, ast.Constant))
+    return next((text for text in texts if isinstance(text, str)), None)
+
+
+def _installed(module: str) -> Path | None:
+    top, *rest = module.split(".")
+    spec = None if top == "__main__" else importlib.util.find_spec(top)
+    for part in rest:
+        folders = spec and spec.submodule_search_locations
+        spec = PathFinder.find_spec(part, list(folders)) if folders else None
+    return Path(spec.origin) if spec and spec.origin and spec.origin.endswith(".py") else None
+
+
+def _read(file: Path) -> list[Definition]:
+    return list(definitions(_parse(file)))
+
+
+def _parse(file: Path) -> ast.Module:
+    try:
+        return ast.parse(file.read_bytes())
+    except (OSError, SyntaxError, ValueError):
+        return ast.Module([], [])

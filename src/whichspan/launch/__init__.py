@@ -1,0 +1,1 @@
+"""Starting a program with whichspan on, without editing it."""

@@ -1,0 +1,1 @@
+"""The life of one call: from a wrapped function to a span."""

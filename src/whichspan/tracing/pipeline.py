@@ -1,0 +1,173 @@
+"""Joins the app's OpenTelemetry where there is one, and otherwise runs a private provider."""
+
+from __future__ import annotations
+
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.sdk.resources import SERVICE_NAME, OTELResourceDetector, Resource
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, Tracer, TracerProvider
+from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+from opentelemetry.sdk.trace.sampling import Sampler, SamplingResult
+
+from whichspan import attributes as names
+from whichspan.contracts.processor import ContractProcessor
+from whichspan.export import exporter
+from whichspan.export.destinations import resolve_destinations
+from whichspan.export.outbox import Outbox, outbox_for
+from whichspan.policy import Policy
+from whichspan.sampling.decision import HeadSampler
+from whichspan.tracing import sdk
+from whichspan.tracing.run_state import EnclosedRuns
+from whichspan.tracing.runtime import CALL_KEY, Runtime
+
+_NO_PROVIDER = (trace.ProxyTracerProvider, trace.NoOpTracerProvider)
+
+
+class Pipeline:
+    """Where the spans of a run are made, and where they go."""
+
+    def __init__(self, runtime: Runtime, provider: Any) -> None:
+        policy = runtime.policy
+        self.joined = isinstance(provider, TracerProvider)
+        # Another vendor's provider never sees our spans, so its own must not become their children.
+        self.stays_out_of_context = not self.joined and not isinstance(provider, _NO_PROVIDER)
+        self.provider = provider if self.joined else _private_provider(policy)
+        self.sampler = HeadSampler(policy.sample, self.provider.sampler, base_is_the_apps=self.joined)
+        self.enclosed = EnclosedRuns()
+        self.contracts = ContractProcessor(policy, redactor=runtime.redactor)
+
+        self.destinations = resolve_destinations(policy, app_exports=self.joined)
+        self.outbox: Outbox | None = None
+        if self.destinations and not (self.joined and exporter.in_use()):
+            self.outbox = outbox_for(policy, self.destinations)
+            self.outbox.redactor = runtime.redactor
+
+        self.tracer: Tracer = self.provider.get_tracer(names.SCOPE)
+        self.tracer.sampler = _RunSampler()
+        if type(self.tracer.id_generator) is RandomIdGenerator:
+            self.tracer.id_generator = sdk.PrivateIds()
+        self.value_limit = min(
+            policy.capture.max_value_bytes, sdk.value_length_limit(self.tracer) or sys.maxsize
+        )
+        self.app: SpanProcessor | None = None
+        if self.joined:
+            self.app = _Gate.install(self.tracer)
+            _Watcher.of(provider).pipeline = self
+        else:
+            self.tracer.span_processor = SpanProcessor()  # type: ignore[assignment]
+
+    def describe(self) -> str:
+        ours = [self.destinations.describe()] if self.outbox else []
+        return " and ".join(["the app's exporters", *ours] if self.joined else ours) or "nowhere"
+
+    def leave(self) -> None:
+        """A processor cannot be taken off a provider, only made idle."""
+        if self.joined and (watcher := _Watcher.of(self.provider)).pipeline is self:
+            watcher.pipeline = None
+
+
+class Pipelines:
+    """Looks for the app's provider at the start of each run, since it may be set up after us."""
+
+    def __init__(self, runtime: Runtime, provider: trace.TracerProvider | None) -> None:
+        self._runtime = runtime
+        self._find: Callable[[], Any] = (lambda: provider) if provider else trace.get_tracer_provider
+        self._provider: Any = None
+        self._lock = threading.RLock()
+        self.latest: Pipeline | None = None
+
+    def current(self) -> Pipeline:
+        provider = self._find()
+        if provider is not self._provider:
+            with self._lock:
+                if provider is not self._provider:
+                    self.latest = Pipeline(self._runtime, provider)
+                    self._provider = provider
+        return self.latest  # type: ignore[return-value]
+
+
+class _RunSampler(Sampler):
+    """A run's first span makes the decision, and its others follow."""
+
+    def should_sample(
+        self, context: Any, trace_id: int, name: str, kind: Any = None, *_: Any
+    ) -> SamplingResult:  # type: ignore[override]
+        run = context[CALL_KEY].run
+        return run.decision or run.decide(context, trace_id, name, kind)  # type: ignore[no-any-return]
+
+    def get_description(self) -> str:
+        return "whichspan"
+
+
+class _Gate(SpanProcessor):
+    """Keeps unsampled spans from the app's processors, which would otherwise see a rescued one twice."""
+
+    def __init__(self, app: SpanProcessor) -> None:
+        self.app = app
+
+    @classmethod
+    def install(cls, tracer: Any) -> SpanProcessor:
+        if not isinstance(tracer.span_processor, cls):
+            tracer.span_processor = cls(tracer.span_processor)
+        return tracer.span_processor.app  # type: ignore[no-any-return]
+
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        if span.context.trace_flags.sampled:
+            self.app.on_start(span, parent_context)
+
+    def _on_ending(self, span: Span) -> None:
+        if span.context.trace_flags.sampled:
+            self.app._on_ending(span)
+
+    def on_end(self, span: ReadableSpan) -> None:
+        if span.context.trace_flags.sampled:
+            self.app.on_end(span)
+
+
+class _Watcher(SpanProcessor):
+    """Our one processor on the app's provider, for the spans that others make there."""
+
+    _installed: weakref.WeakKeyDictionary[TracerProvider, _Watcher] = weakref.WeakKeyDictionary()
+    pipeline: Pipeline | None = None
+
+    @classmethod
+    def of(cls, provider: TracerProvider) -> _Watcher:
+        if provider not in cls._installed:
+            cls._installed[provider] = cls()
+            provider.add_span_processor(cls._installed[provider])
+        return cls._installed[provider]
+
+    def _on_ending(self, span: Span) -> None:
+        if pipeline := self.pipeline:
+            pipeline.contracts._on_ending(span)
+
+    def on_end(self, span: ReadableSpan) -> None:
+        pipeline, scope = self.pipeline, span.instrumentation_scope
+        if pipeline is None or (scope and scope.name == names.SCOPE):
+            return
+        if span.parent is None or span.parent.is_remote:
+            pipeline.enclosed.request_ended(span)
+        if pipeline.outbox and span.context.trace_flags.sampled:
+            pipeline.outbox.put(span)
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        outbox = self.pipeline and self.pipeline.outbox
+        return outbox.flush(timeout_millis / 1000) if outbox else True
+
+
+def service_name(policy: Policy) -> str:
+    from_environment = OTELResourceDetector().detect().attributes.get(SERVICE_NAME)
+    if policy.service and (policy.from_argument or not from_environment):
+        return policy.service
+    return str(from_environment or policy.folder.name or "unknown_service")
+
+
+def _private_provider(policy: Policy) -> TracerProvider:
+    resource = Resource.create({SERVICE_NAME: service_name(policy)})
+    return TracerProvider(resource=resource, shutdown_on_exit=False)

@@ -1,0 +1,118 @@
+"""Turns a call's redacted values into attributes: JSON text, searchable tags and the input digest."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from whichspan import attributes as names
+from whichspan.policy.schema import for_name
+from whichspan.values.canonical import canonical_text
+from whichspan.values.cut import cut_json
+from whichspan.values.paths import ValuePath, extend_path, parse_path
+from whichspan.values.project import project
+from whichspan.values.snapshot import SCALAR_TYPES, decode, encode, encode_sorted
+
+if TYPE_CHECKING:
+    from whichspan.redaction import Paths
+    from whichspan.tracing.runtime import Runtime
+
+MAX_TAGS = 16  # of a value's top-level scalars, and again for each searched path
+MAX_TAG_LENGTH = 256  # Elasticsearch indexes nothing longer
+
+_DECODED_WHOLE_BYTES = 512
+_RESULT_TAG = names.TAG_PREFIX + "result"
+_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class Recorder:
+    """The policy's ``[capture]`` for one tool, step or run."""
+
+    def __init__(
+        self, runtime: Runtime, kind: str, known_as: Sequence[str], searched: list[ValuePath]
+    ) -> None:
+        capture = runtime.policy.capture
+        is_tool = kind == "tool"
+        allow_lists = for_name(capture.only, *known_as)
+        self._runtime = runtime
+        self._known_as = known_as
+        self._keys = {
+            "arguments": names.TOOL_ARGUMENTS if is_tool else names.INPUT,
+            "result": names.TOOL_RESULT if is_tool else names.OUTPUT,
+        }
+        self._only = [parse_path(path) for paths in allow_lists for path in paths] if allow_lists else None
+        self._searched = [path for path in dict.fromkeys(searched) if path.parts]
+        self.detail = capture.detail
+        self.shows_all = capture.shows_all_of(*known_as)
+        # Under "final" the other values are still redacted, so that a secret among them is hidden in the answer.
+        self.takes_snapshots = runtime.pipelines is not None and self.detail != "calls"
+        why_partial = "only" if self.detail == "values" else self.detail
+        self.attributes = {} if self.shows_all else {names.CAPTURE: why_partial}
+
+    @functools.cached_property
+    def hidden_paths(self) -> Paths:
+        return self._runtime.redactor.paths_for(*self._known_as)
+
+    def shown(self, root: str, data: bytes | None, is_outermost: bool) -> bytes | None:
+        """What the policy lets a span show of a redacted value."""
+        is_answer = self.detail == "final" and is_outermost and root == "result"
+        if data is None or not (self.detail == "values" or is_answer):
+            return None
+        if self._only is None:
+            return data
+        listed = [path.parts for path in self._only if path.root == root]
+        return encode(project(decode(data), listed)) if listed else None
+
+    def record(
+        self, root: str, data: bytes, attributes: dict[str, Any], wholes: dict[str, list[bytes]], limit: int
+    ) -> None:
+        size = len(data)
+        if size > limit:
+            wholes[self._keys[root]] = [data]
+        attributes[self._keys[root]] = (cut_json(data, limit) if size > limit else data).decode()
+
+        if root == "arguments":
+            value = decode(data)
+            attributes[names.INPUT_DIGEST] = self._runtime.key.digest(encode_sorted(value))
+        elif size <= _DECODED_WHOLE_BYTES or self._searched:
+            value = decode(data)
+        else:
+            value = _top_level(data)
+
+        longest = MAX_TAG_LENGTH if limit > MAX_TAG_LENGTH else limit
+        if type(value) is dict:
+            room = MAX_TAGS
+            for key, item in value.items():
+                kind = type(item)
+                if (
+                    kind in SCALAR_TYPES
+                    and len(text := item if kind is str else canonical_text(item)) <= longest
+                ):
+                    attributes[_tag_name(root, key)] = text
+                    if not (room := room - 1):
+                        break
+        elif type(value) in SCALAR_TYPES and len(text := canonical_text(value)) <= longest:
+            attributes[_RESULT_TAG] = text
+        for path in self._searched:
+            if path.root == root:
+                scalars = ((where, item) for where, item in path.find(value) if type(item) in SCALAR_TYPES)
+                for where, item in itertools.islice(scalars, MAX_TAGS):
+                    if len(text := canonical_text(item)) <= longest:
+                        attributes[names.TAG_PREFIX + where[:MAX_TAG_LENGTH]] = text
+
+
+def _top_level(data: bytes) -> Any:
+    """A large value's short members, without the cost of building the rest."""
+    if not data.startswith(b"{"):
+        return []
+    members = itertools.islice(_members(data).items(), 4 * MAX_TAGS)
+    return {key: decode(member) for key, member in members if len(member) <= MAX_TAG_LENGTH + 2}
+
+
+@functools.lru_cache(maxsize=4096)
+def _tag_name(root: str, key: str) -> str:
+    return names.TAG_PREFIX + extend_path(root, key[:MAX_TAG_LENGTH])

@@ -1,0 +1,175 @@
+"""What the calls of one run share: its sampling decision, what it has hidden, and the spans held back."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Hashable
+from time import time_ns
+from typing import TYPE_CHECKING, Any
+
+from opentelemetry.trace import StatusCode
+
+from whichspan import attributes as names
+from whichspan.sampling.held import Held
+
+if TYPE_CHECKING:
+    from opentelemetry.context import Context
+    from opentelemetry.sdk.trace import ReadableSpan
+    from opentelemetry.sdk.trace.sampling import SamplingResult
+
+    from whichspan.redaction import RunRedactor
+    from whichspan.tracing.call import Call
+    from whichspan.tracing.pipeline import Pipeline
+    from whichspan.tracing.runtime import Runtime
+
+MAX_ENCLOSED_RUNS = 2000
+
+
+class RunState:
+    # Most runs never change these, so they cost nothing to set up.
+    decision: SamplingResult | None = None
+    sampled = False
+    kept: str | None = None  # why the run is exported whatever the rate
+    in_question = False  # whether sampling could lose this run, so that reasons to keep it are looked for
+    visible = False  # whether the app sees our spans as its current ones
+    enclosed = False  # whether it lasts as long as the app's request, not as its first call
+    started_ns = 0
+    redactor: RunRedactor
+    _held: Held[Call] | None = None
+
+    def __init__(self, runtime: Runtime, pipeline: Pipeline | None) -> None:
+        self.runtime = runtime
+        self.pipeline = pipeline
+        self.open: dict[Call, None] = {}
+        self.notes: dict[str, Any] = {}  # labels and milestones, as redacted attributes
+        self.earlier: dict[str, set[Hashable]] = {}
+        if pipeline is None:
+            self.go_untraced()
+
+    def go_untraced(self) -> None:
+        """Make no spans. The contracts still hold, and their messages are still redacted."""
+        self.pipeline = None
+        self.redactor = self.runtime.redactor.for_run(int.from_bytes(os.urandom(16)))
+        self._defer_redaction()
+
+    def decide(self, context: Context, trace_id: int, name: str, kind: Any) -> SamplingResult:
+        pipeline = self.pipeline
+        assert pipeline
+        self.redactor = self.runtime.redactor.for_run(trace_id)
+        self.sampled, thinned, result = pipeline.sampler.decide(context, trace_id, name, kind)
+        # Under an unsampled span of ours, the app's own sampler would start dropping the app's spans.
+        self.visible = not (thinned or pipeline.stays_out_of_context)
+        if not self.sampled:
+            self._defer_redaction()
+            self._held = Held()
+        rate = pipeline.sampler.rate
+        if rate < 1 or not self.sampled:
+            self.in_question = True
+            if self.sampled and rate:
+                self.notes[names.SAMPLE_WEIGHT] = 1 / rate
+            if self.runtime.novelty:
+                self.runtime.novelty.budget.earn()
+        self.decision = result
+        return result
+
+    def _defer_redaction(self) -> None:
+        self._pending: deque[Callable[[], None]] = deque()
+        self._settling = threading.RLock()
+
+    def in_turn(self, redact: Callable[[], None]) -> None:
+        """Redact now or, in an unsampled run, only if it is ever needed.
+
+        The order is kept either way, because a value hidden in one call is hidden in those that follow.
+        """
+        if self.sampled:
+            redact()
+        else:
+            self._pending.append(redact)
+
+    def settle(self) -> None:
+        """Catch up on the redaction that ``in_turn`` put off."""
+        if not self.sampled:
+            with self._settling:
+                while self._pending:
+                    self._pending.popleft()()
+
+    def keep(self, reason: str) -> None:
+        if self.kept is None or self.kept.startswith("unusual"):
+            self.kept = reason
+            self.notes.pop(names.SAMPLE_WEIGHT, None)
+        self._release()
+
+    def keep_for(self, setting: str, reason: str) -> None:
+        if setting in self.runtime.policy.sample.keep:
+            self.keep(reason)
+
+    def hold(self, call: Call, size: int) -> None:
+        assert self._held
+        for evicted in self._held.add(call, size):
+            if run := getattr(evicted, "run", None):
+                run.settle()  # the run still has to learn what this call hid, and then lets go of it
+        if self.kept:
+            self._release()
+
+    def _release(self) -> None:
+        if self._held is None:
+            return
+        if self._held.dropped:
+            self.notes[names.DROPPED_SPANS] = self._held.dropped
+        for call in self._held.take():
+            call.ship()
+
+    def watch(self) -> None:
+        """Start or stop the clock on a slow run, as its first call opens or its last one ends."""
+        watchdog = self.runtime.watchdog
+        assert watchdog
+        self.started_ns = self.started_ns or time_ns()
+        if self.open:
+            watchdog.watch(self._found_hanging, self.started_ns)
+            return
+        watchdog.release(self._found_hanging)
+        if time_ns() - self.started_ns > watchdog.limit_ns:
+            self.keep("slow")
+
+    def _found_hanging(self) -> None:
+        self.keep("slow")
+        for call in list(self.open):
+            call.report_running()
+
+    def close(self) -> None:
+        """The run is over. Work that outlives it can still be kept, but no longer with what came before."""
+        if self._held is not None:
+            self._held.take()
+        if not self.sampled:
+            self._pending = deque(self._pending if self.open else ())
+
+
+class EnclosedRuns:
+    """Where no run is declared, the calls under one of the app's requests make a run together."""
+
+    def __init__(self) -> None:
+        self._by_trace: dict[int, RunState] = {}
+
+    def get(self, trace_id: int) -> RunState | None:
+        return self._by_trace.get(trace_id)
+
+    def add(self, trace_id: int, run: RunState) -> None:
+        run.enclosed = True
+        self._by_trace[trace_id] = run
+        # The end of a request that the app's sampler dropped is never announced.
+        if len(self._by_trace) > MAX_ENCLOSED_RUNS:
+            self._close(next(iter(self._by_trace)))
+
+    def request_ended(self, request: ReadableSpan) -> None:
+        run = self._by_trace.get(request.context.trace_id)
+        if run and request.status.status_code is StatusCode.ERROR:
+            run.keep_for("errors", "error")
+        self._close(request.context.trace_id)
+
+    def _close(self, trace_id: int) -> None:
+        if run := self._by_trace.pop(trace_id, None):
+            run.enclosed = False
+            if not run.open:
+                run.close()

@@ -1,0 +1,144 @@
+"""Proxies for generators and streams: the span lasts until the caller stops reading."""
+
+import contextlib
+from collections.abc import Awaitable, Callable
+from typing import Any, Protocol, Self
+
+from opentelemetry.context import Context, attach, detach, get_current
+from wrapt import BaseObjectProxy
+
+from whichspan.contracts.violation import ContractViolation
+from whichspan.guard import contain
+
+
+class Listener(Protocol):
+    context: Context | None  # what the stream's own code runs under; None for a stream that runs none
+
+    def item(self, item: Any) -> None:
+        """May raise ``ContractViolation``, which closes the stream and reaches the reader."""
+
+    def end(self, error: BaseException | None, exhausted: bool) -> None:
+        """Called once. May raise ``ContractViolation`` if the stream was exhausted."""
+
+
+class _Proxy(BaseObjectProxy):  # type: ignore[type-arg]
+    def __init__(self, stream: Any, listener: Listener) -> None:
+        super().__init__(stream)
+        self._self_listener: Listener | None = listener
+
+    def _self_saw(self, listener: Listener, item: Any) -> None:
+        try:
+            listener.item(item)
+        except ContractViolation:
+            raise
+        except Exception as fault:
+            contain(fault, "recording a stream")
+
+    def _self_end(self, error: BaseException | None = None) -> None:
+        listener, self._self_listener = self._self_listener, None
+        exhausted = isinstance(error, StopIteration | StopAsyncIteration)
+        try:
+            if listener:
+                listener.end(None if exhausted else error, exhausted)
+        except ContractViolation as violation:
+            raise violation from None
+        except Exception as fault:
+            contain(fault, "ending a stream")
+
+    def __del__(self) -> None:
+        self._self_end()
+
+
+class GeneratorProxy(_Proxy):
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        return self._self_resume(self.__wrapped__.__next__)
+
+    def send(self, value: Any) -> Any:
+        return self._self_resume(self.__wrapped__.send, value)
+
+    def throw(self, *error: Any) -> Any:
+        return self._self_resume(self.__wrapped__.throw, *error)
+
+    def close(self) -> Any:
+        returned = self._self_resume(self.__wrapped__.close, yields=False)
+        self._self_end()
+        return returned
+
+    def _self_resume(self, resume: Callable[..., Any], *args: Any, yields: bool = True) -> Any:
+        listener = self._self_listener
+        if listener is None:
+            return resume(*args)
+        token = listener.context and attach(listener.context)
+        try:
+            item = resume(*args)
+            if token:
+                listener.context = get_current()  # it may be suspended inside a span of its own
+        except BaseException as error:
+            self._self_end(error)
+            raise
+        finally:
+            if token:
+                detach(token)
+        if yields:
+            try:
+                self._self_saw(listener, item)
+            except ContractViolation as violation:
+                self._self_end(violation)
+                self.__wrapped__.close()
+                raise
+        return item
+
+
+class AsyncGeneratorProxy(_Proxy):
+    def __aiter__(self) -> Self:
+        return self
+
+    def __anext__(self) -> Awaitable[Any]:
+        return self._self_resume(self.__wrapped__.__anext__)
+
+    def asend(self, value: Any) -> Awaitable[Any]:
+        return self._self_resume(self.__wrapped__.asend, value)
+
+    def athrow(self, *error: Any) -> Awaitable[Any]:
+        return self._self_resume(self.__wrapped__.athrow, *error)
+
+    async def aclose(self) -> None:
+        await self._self_resume(self.__wrapped__.aclose, yields=False)
+        self._self_end()
+
+    async def _self_resume(self, resume: Callable[..., Any], *args: Any, yields: bool = True) -> Any:
+        listener = self._self_listener
+        if listener is None:
+            return await resume(*args)
+        try:
+            with under(listener.context):
+                item = await resume(*args)
+                listener.context = listener.context and get_current()
+        except BaseException as error:
+            self._self_end(error)
+            raise
+        if yields:
+            try:
+                self._self_saw(listener, item)
+            except ContractViolation as violation:
+                self._self_end(violation)
+                await self.__wrapped__.aclose()
+                raise
+        return item
+
+
+class under(contextlib.AbstractContextManager[None]):
+    """Makes a context current around an ``await``."""
+
+    __slots__ = ("_token",)
+
+    def __init__(self, context: Context | None) -> None:
+        self._token = context and attach(context)
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        # An abandoned coroutine is closed by the garbage collector, in a context where the token means nothing.
+        if self._token and kind is not GeneratorExit:
+            detach(self._token)
