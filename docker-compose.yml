@@ -47,7 +47,7 @@ services:
       LISTEN_HOST: 0.0.0.0
       JAEGER_DATA_DIR: /badger
       JAEGER_RETENTION: ${JAEGER_RETENTION:-336h}
-      JAEGER_UI_CONFIG: /etc/whichspan/jaeger-ui.json
+      JAEGER_UI_CONFIG: /etc/whichspan/jaeger-ui.js
     volumes:
       - ./collector:/etc/whichspan:ro
       - jaeger-data:/badger

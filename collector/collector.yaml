@@ -41,19 +41,22 @@ processors:
           - span.attributes["whichspan.output"] != nil
           - span.attributes["whichspan.input"] != nil
         statements:
-          # Take each value, or the JSON that it holds if it is a string.
+          # Take both values. For a result that is a string, take the JSON that it holds.
           - set(span.cache["result"], Coalesce([span.attributes["gen_ai.tool.call.result"], span.attributes["whichspan.output"], "null"]))
           - set(span.cache["arguments"], Coalesce([span.attributes["gen_ai.tool.call.arguments"], span.attributes["whichspan.input"], "null"]))
           - set(span.cache["result"], String(span.cache["result"]))
           - set(span.cache["arguments"], String(span.cache["arguments"]))
           - set(span.cache["result"], ParseJSON(Format("[%s]", [span.cache["result"]]))[0]) where IsMatch(span.cache["result"], "^\"[\\[{]")
+          # Join those that are JSON into one document. Its last member ends the next pattern's last match.
           - set(span.cache["text"], "{")
           - >-
             set(span.cache["text"], Format("%s\"result\":%s,", [span.cache["text"], span.cache["result"]]))
-            where Len(span.cache["result"]) <= 262144 and Len(ParseJSON(Format("[%s]", [span.cache["result"]]))) == 1
+            where Len(span.cache["result"]) <= 262144 and not HasPrefix(span.cache["result"], "\"")
+            and Len(ParseJSON(Format("[%s]", [span.cache["result"]]))) == 1
           - >-
             set(span.cache["text"], Format("%s\"arguments\":%s,", [span.cache["text"], span.cache["arguments"]]))
-            where Len(span.cache["arguments"]) <= 262144 and Len(ParseJSON(Format("[%s]", [span.cache["arguments"]]))) == 1
+            where Len(span.cache["arguments"]) <= 262144
+            and Len(ParseJSON(Format("[%s]", [span.cache["arguments"]]))) == 1
           - set(span.cache["text"], Concat([span.cache["text"], "\"end\":null}"], ""))
 
           # Every leaf but a number becomes {}, which holds its place in a list and flattens to nothing.
@@ -111,6 +114,8 @@ processors:
           - stringify_all(span.cache["cut"])
           - truncate_all(span.cache["cut"], 60000, true, "[cut by the Collector]")
           - set(span.cache["cut"], String(span.cache["cut"]))
+          - set(span.cache["cut"], "{}") where Len(Split(span.cache["cut"], "[cut by the Collector]")) == 1
+          # Keep only the members that were cut.
           - replace_pattern(span.cache["cut"], "(\"(?:[^\"\\\\]|\\\\.)*\":\"(?:[^\"\\\\]|\\\\.)*\\[cut by the Collector\\]\",?)|\"(?:[^\"\\\\]|\\\\.)*\":\"(?:[^\"\\\\]|\\\\.)*\",?", "$${1}")
           - replace_pattern(span.cache["cut"], ",}$$", "}")
           - merge_maps(span.attributes, ParseJSON(span.cache["cut"]), "update")

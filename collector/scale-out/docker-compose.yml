@@ -59,7 +59,7 @@ services:
     environment:
       LISTEN_HOST: 0.0.0.0
       OPENSEARCH_URL: http://opensearch:9200
-      JAEGER_UI_CONFIG: /etc/whichspan/jaeger-ui.json
+      JAEGER_UI_CONFIG: /etc/whichspan/jaeger-ui.js
     volumes: ["..:/etc/whichspan:ro"]
     ports:
       - 127.0.0.1:${JAEGER_UI_PORT:-16686}:16686

@@ -20,7 +20,7 @@ extensions:
     storage:
       traces: traces
     ui:
-      config_file: ${env:JAEGER_UI_CONFIG:-collector/jaeger-ui.json}
+      config_file: ${env:JAEGER_UI_CONFIG:-collector/jaeger-ui.js}
     enable_tracing: false
     http:
       endpoint: ${env:LISTEN_HOST:-127.0.0.1}:16686

@@ -90,6 +90,9 @@ def save_jaeger_ui(scratch):
         for name in [*re.findall(r'"\./(static/[^"]+)"', page), logo]:
             (saved / name).parent.mkdir(parents=True, exist_ok=True)
             (saved / name).write_bytes(fetch(f"http://{address}/{name}"))
+    # This page predates settings written in JavaScript. Give it the hook that Jaeger 2's page has.
+    page = page.replace("function getJaegerUiConfig()", "// JAEGER_CONFIG_JS\n\nfunction getJaegerUiConfig()")
+    page = page.replace("return JAEGER_CONFIG;", "return UIConfig();")
     (saved / "index.html").write_text(page)
     saved.rename(JAEGER_UI)
 

@@ -60,7 +60,7 @@ class Jaeger(Server):
             [program, *config_arguments([config], settings)],
             folder,
             f"http://{health}/status",
-            {"JAEGER_UI_CONFIG": str(CONFIGS / "jaeger-ui.json"), **environment},
+            {"JAEGER_UI_CONFIG": str(CONFIGS / "jaeger-ui.js"), **environment},
         )
 
     def spans(self, service, tags=None):
