@@ -16,6 +16,7 @@ import time
 from dataclasses import dataclass
 
 from whichspan import attributes as names
+from whichspan.runs.formats import otlp_json
 from whichspan.runs.model import Run
 from whichspan.runs.span import ERROR, UNSET, Event, Span
 from whichspan.values.paths import MISSING
@@ -139,3 +140,9 @@ def _spans(made, trace_id, parent_id, resource, clock):
             Event("exception", span.end_ns, {"exception.type": kind, "exception.message": message}),
         )
     return [*spans, span]
+
+
+def write_runs(path, runs):
+    """A file of OTLP JSON Lines, for ``--from``."""
+    path.write_bytes(b"".join(otlp_json.write(run.spans) + b"\n" for run in runs))
+    return path

@@ -32,6 +32,16 @@ class Exchange:
         # Ids alone will not do: some providers give none, and some repeat them.
         return encode_sorted([self.name, self.call_id, self.result])
 
+    def attributes(self) -> dict[str, Any]:
+        """Of the span that this call would have had."""
+        attributes = {names.OPERATION: "execute_tool", names.TOOL_NAME: self.name}
+        attributes[names.TOOL_RESULT] = encode(self.result).decode()
+        if self.arguments is not MISSING:
+            attributes[names.TOOL_ARGUMENTS] = encode(self.arguments).decode()
+        if self.call_id:
+            attributes[names.TOOL_CALL_ID] = self.call_id
+        return attributes
+
 
 def exchanges(messages: list[Message]) -> Iterator[Exchange]:
     answered = max((n for n, message in enumerate(messages) if message["role"] == "assistant"), default=-1)
@@ -129,12 +139,6 @@ def _complete(step: Step, exchange: Exchange) -> None:
 
 
 def _step(exchange: Exchange, model: Step, start_ns: int, number: int) -> Step:
-    attributes = {names.OPERATION: "execute_tool", names.TOOL_NAME: exchange.name}
-    attributes[names.TOOL_RESULT] = encode(exchange.result).decode()
-    if exchange.arguments is not MISSING:
-        attributes[names.TOOL_ARGUMENTS] = encode(exchange.arguments).decode()
-    if exchange.call_id:
-        attributes[names.TOOL_CALL_ID] = exchange.call_id
     step = Step(
         Span(
             trace_id=model.trace_id,
@@ -143,7 +147,7 @@ def _step(exchange: Exchange, model: Step, start_ns: int, number: int) -> Step:
             name=f"execute_tool {exchange.name}",
             start_ns=min(start_ns, model.start_ns),
             end_ns=model.start_ns,
-            attributes=attributes,
+            attributes=exchange.attributes(),
             resource=model.span.resource,
         )
     )

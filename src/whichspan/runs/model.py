@@ -9,7 +9,7 @@ from whichspan import attributes as names
 from whichspan.conventions import decode_attribute, first_key
 from whichspan.runs.inferred import infer_tools
 from whichspan.runs.model_call import ModelCall, Usage
-from whichspan.runs.span import Span
+from whichspan.runs.span import UNTIMED, Span
 from whichspan.runs.step import Failure, Kind, Status, Step, Violation, is_true, with_prefix
 
 __all__ = ["Failure", "Kind", "ModelCall", "Run", "Status", "Step", "Usage", "Violation", "runs_from"]
@@ -79,6 +79,11 @@ class Run:
     def duration(self) -> float:
         """In seconds."""
         return max(self.end_ns - self.start_ns, 0) / 1e9
+
+    @property
+    def timed(self) -> bool:
+        """False for a transcript, whose start and durations mean nothing."""
+        return UNTIMED not in self.root.attributes
 
     @cached_property
     def failures(self) -> list[Step]:

@@ -17,12 +17,17 @@ def no_progress(doing: str, done: int, total: int | None) -> None:
     pass
 
 
+def newest_first(run: Run) -> tuple[int, int]:
+    return -run.start_ns, -int(run.trace_id, 16)
+
+
 class Source(ABC):
     """Somewhere that runs can be read from. ``sources.open_source`` makes one."""
 
     description: str  # such as "the local store .whichspan"; never holds a credential
     is_own_store = False  # the project's own store, as opposed to data that anyone could have written
-    jaeger_url: str | None = None  # where these runs can be opened, if anywhere
+    jaeger_url: str | None = None  # where these runs can be opened, if they were sent there
+    in_jaeger = False  # whether they are known to be there
 
     @abstractmethod
     def runs(self, query: Query = EVERYTHING) -> Iterator[Run]:
@@ -65,7 +70,7 @@ class Source(ABC):
 
 class MemorySource(Source):
     def __init__(self, runs: Iterable[Run], description: str = "the runs in memory") -> None:
-        self._runs = sorted(runs, key=lambda run: (run.start_ns, run.trace_id), reverse=True)
+        self._runs = sorted(runs, key=newest_first)
         self.description = description
 
     def runs(self, query: Query = EVERYTHING) -> Iterator[Run]:

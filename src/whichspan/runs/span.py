@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 INTERNAL, SERVER, CLIENT, PRODUCER, CONSUMER = range(1, 6)
 UNSET, OK, ERROR = range(3)
 
+UNTIMED = "whichspan.untimed"  # on a run whose times were made up to keep its steps in order
+
 
 class Event(msgspec.Struct, gc=False):
     name: str
