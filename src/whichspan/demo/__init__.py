@@ -1,0 +1,1 @@
+"""A quote agent with one wrong tool, and the story of finding it."""
