@@ -1,0 +1,1 @@
+"""whichspan beside other tracers: each in its own environment, all exporting to one loopback sink."""
