@@ -1,0 +1,45 @@
+"""Whether a value is what its key suggests. ``address`` may hold a host, and ``name`` a tool's name."""
+
+from typing import Any
+
+from whichspan.redaction import personal
+from whichspan.redaction.shapes import compiled
+from whichspan.redaction.words import PLACEHOLDERS, word_set
+
+_JSON_TYPES = word_set("string integer number boolean object array null")
+_SCHEMA_KEYS = word_set("""
+    type description title format pattern enum items properties required additionalProperties anyOf oneOf allOf
+    $ref nullable minLength maxLength minimum maximum minItems maxItems default examples writeOnly
+""")
+_FORMS = {
+    personal.EMAIL: r"[^\s@<]{1,64}+@[^\s@,;>]{1,255}+",
+    personal.PHONE: r"(?:tel:|%2B)?[+(]{0,2}(?!\d{4}-\d\d-\d\d\Z)(?:\d[ ()./-]{0,3}+){7,20}+(?:(?:x|ext\.?) ?\d{1,6})?",
+    personal.CARD: r"(?:\d[ .-]?){12,19}",
+    personal.SSN: r"\d{2,3}[ .-]?\d\d[ .-]?\d{4}",
+    personal.IBAN: r"[A-Za-z]{2}\d\d[A-Za-z0-9 -]{8,40}",
+    personal.ID_NUMBER: r"(?=\D{0,24}\d)[\w ./-]{5,24}",
+    personal.BIRTH_DATE: r"(?=\D{0,24}\d).{1,48}",
+    personal.NAME: r"[^/_\0]{1,120}",  # a repository's full_name has a slash
+    # Not a host, a URL, a file, a cell or a wallet.
+    personal.ADDRESS: r"(?s)(?!0x|[\w.-]*+:[/\d]|[\d.]{7,15}\Z(?<=\.\d)|\S*[.:]\S*\Z|localhost\Z|\w{26,}\Z).{1,400}",
+}
+
+
+def kind_of(rule: str, text: str) -> str | None:
+    """The kind of personal data that ``text`` is under a key with this rule, or None to treat it as any text."""
+    if "@" in text:
+        rule = personal.EMAIL
+    if not compiled(_FORMS[rule]).fullmatch(text.strip()) or text.lower() in PLACEHOLDERS:
+        return None
+    return rule
+
+
+def looks_like_a_name(text: str) -> bool:
+    return len(text) <= 80 and compiled(r"(?:[^\W\d_]++[ ,.'\u2019-]{0,2}+){1,6}").fullmatch(text) is not None
+
+
+def is_schema(node: dict[str, Any]) -> bool:
+    """A tool's definition names a ``password`` parameter without holding one."""
+    kind = node.get("type")
+    is_typed = (type(kind) is str and kind.lower() in _JSON_TYPES) or type(kind) is list
+    return (is_typed or "anyOf" in node or "$ref" in node) and node.keys() <= _SCHEMA_KEYS

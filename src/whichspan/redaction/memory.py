@@ -1,0 +1,160 @@
+"""Decides which hidden values a run follows, in which spellings, and bounds what runs remember."""
+
+import json
+import os
+import threading
+from collections.abc import Iterator
+from urllib.parse import quote, quote_plus, unquote
+
+from whichspan.guard import warn_once
+from whichspan.redaction import personal
+from whichspan.redaction.index import Index, Reach, significant_digits
+from whichspan.redaction.shapes import compiled
+from whichspan.redaction.words import COMMON
+from whichspan.values import markers
+
+MAX_VALUES = 10_000  # for each run
+MAX_CHARACTERS = 1_000_000
+MAX_TRACES = 1_000  # whose memory outlives their calls, for spans that are redacted later
+MAX_VALUES_OF_ALL_TRACES = 50_000
+
+_PIECE = 120
+_lock = threading.RLock()
+
+
+def _new_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_new_lock)
+
+
+class Memory:
+    """One trace's. Readers take ``index`` without a lock; it is only ever added to, or replaced."""
+
+    __slots__ = ("index", "version", "weight")
+
+    def __init__(self) -> None:
+        self.index = Index()
+        self.version = 0
+        self.weight = 0  # as last counted by RecentTraces
+
+    def learn(self, text: str, marker: str, reach: Reach) -> None:
+        with _lock:
+            self.version += self.index.add_text(text, marker, reach)
+            if not (text.isascii() and text.replace(" ", "").isalnum()):
+                for spelling in _escaped_spellings(text):
+                    self.index.add_text(spelling, marker, reach)
+
+    def learn_date(self, iso: str, marker: str) -> None:
+        with _lock:
+            self.version += self.index.add_date(iso, marker)
+
+    def learn_personal(self, kind: str, text: str, normal: str, marker: str) -> None:
+        if kind == personal.BIRTH_DATE:
+            if personal.date_readings(text):
+                self.learn_date(normal, marker)
+        elif kind in personal.NUMBERED:
+            for spelling in {text, normal, "".join(filter(str.isalnum, text))}:
+                self.learn(spelling, marker, Reach.WORD)
+        elif len(text) >= 5 and normal not in COMMON:
+            self.learn(text, marker, Reach.WORD)
+
+    def learn_masked(self, text: str, marker: str) -> None:
+        """Follow a secret, or a value hidden by path, if it is distinctive enough."""
+        text = text.strip()
+        if len(text) < 4 or markers.ANY.fullmatch(text):
+            return
+        if len(text) < 40 and compiled(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?").fullmatch(
+            text
+        ):
+            self._learn_number(text.lstrip("-"), marker)
+        elif len(text) > 2 * _PIECE:
+            # In pieces, so that a part quoted later is found as well.
+            for piece in compiled(rf"(?s)\S.{{0,{_PIECE}}}\S*+(?:.{{1,40}}\Z)?").findall(
+                text[: MAX_CHARACTERS // 2]
+            ):
+                self.learn(piece, marker, Reach.ANYWHERE if len(piece) > 40 else Reach.WORD)
+        elif text.isalpha() or all(word in COMMON for word in text.lower().replace("_", " ").split()):
+            if text.isalpha() and (len(text) >= 6 or not text.isascii()) and text.lower() not in COMMON:
+                self.learn(text, marker, Reach.ANYWHERE if len(text) >= 12 else Reach.WORD)
+            elif text.count(" ") > 1:
+                self.learn(text, marker, Reach.WORD)
+        else:
+            self.learn(text, marker, Reach.ANYWHERE if len(text) >= 8 and " " not in text else Reach.WORD)
+
+    def _learn_number(self, text: str, marker: str) -> None:
+        number = float(text)
+        if not number.is_integer():
+            if len(significant_digits(number)) >= 3:
+                with _lock:
+                    self.version += self.index.add_fraction(number, marker)
+            return
+        whole = int(text) if text.isdecimal() else int(number)
+        is_round = len(str(whole).rstrip("0")) < (3 if whole < 10_000 else 2)
+        if whole >= 1000 and not is_round and not 1900 <= whole <= 2100:
+            with _lock:
+                self.version += self.index.add_text(str(whole), marker, Reach.WORD)
+                self.index.add_text(f"{whole:,}", marker, Reach.WORD)
+
+    def trim(self) -> None:
+        """Past a limit, keep the newest values: masked ones and pseudonyms each have their own share."""
+        old = self.index
+        if len(old) <= MAX_VALUES and old.characters <= MAX_CHARACTERS:
+            return
+        warn_once(
+            f"a run hid more than {MAX_VALUES:,} values or {MAX_CHARACTERS:,} characters; the oldest are still "
+            "hidden by key, path and shape, but are no longer followed into other text"
+        )
+        with _lock:
+            index = Index()
+            for masked in (True, False):
+                for text, (marker, reach) in _newest(old, masked):
+                    index.add_text(text, marker, reach)
+            for iso, marker in list(old.dates.items())[-MAX_VALUES // 10 :]:
+                index.add_date(iso, marker)
+            for number, marker in list(old.fractions.items())[-MAX_VALUES // 10 :]:
+                index.add_fraction(number, marker)
+            self.index = index
+
+
+def _newest(index: Index, masked: bool) -> list[tuple[str, tuple[str, Reach]]]:
+    entries = [entry for entry in index.known.items() if ("#" not in entry[1][0]) == masked]
+    room = MAX_CHARACTERS // 3
+    kept = []
+    for entry in reversed(entries[-MAX_VALUES * 3 // 10 :]):
+        if len(entry[0]) <= room:
+            room -= len(entry[0])
+            kept.append(entry)
+    return kept[::-1]
+
+
+def _escaped_spellings(text: str) -> Iterator[str]:
+    """As it reads inside JSON, a repr or a URL."""
+    if compiled(r"[\w.-]*+").fullmatch(text) and text.isascii():
+        return
+    spellings = {json.dumps(text)[1:-1], repr(text)[1:-1]}
+    if len(text) <= _PIECE:
+        data = text.encode("utf-8", "replace")
+        spellings |= {quote(data, safe=""), quote_plus(data), unquote(text)}
+    yield from (spelling for spelling in spellings if spelling != text and len(spelling) >= 4)
+
+
+class RecentTraces(dict[int, Memory]):
+    """The memories of the traces that learned something last. A run in progress holds its own as well."""
+
+    _weight = 0
+
+    def settle(self, trace_id: int, memory: Memory) -> None:
+        """Called after a value has taught a run something."""
+        memory.trim()
+        with _lock:
+            if (earlier := self.pop(trace_id, None)) is not None:
+                self._weight -= earlier.weight
+            memory.weight = len(memory.index) + memory.index.characters // 100
+            self._weight += memory.weight
+            self[trace_id] = memory
+            while len(self) > MAX_TRACES or (self._weight > MAX_VALUES_OF_ALL_TRACES and len(self) > 1):
+                self._weight -= self.pop(next(iter(self))).weight

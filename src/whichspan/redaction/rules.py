@@ -1,0 +1,77 @@
+"""A policy's ``[redact]`` table made ready to use, with the one scan that tells clean values from the rest."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import re2
+
+from whichspan.policy.patterns import compile_pattern
+from whichspan.policy.schema import Redact
+from whichspan.redaction.fields import Fields
+from whichspan.redaction.pairs import find_pairs
+from whichspan.redaction.personal_shapes import PERSONAL_SHAPES
+from whichspan.redaction.secret_shapes import SECRET_SHAPES
+from whichspan.redaction.shapes import SEPARATOR, Finding, Shape, compiled
+
+Scan = Callable[[bytes], list[int]]
+
+# Other JSON writers escape characters that need no escaping. Only decoding shows what these stand for.
+_ESCAPES = Shape(r"\\u[0-9A-Fa-f]{4}|\\/", lambda _text: iter(()))
+
+
+class Rules:
+    def __init__(self, settings: Redact) -> None:
+        self.fields = Fields(settings.preset, settings.keys, settings.keep)
+        self.kept = frozenset(value.lower() for value in settings.keep)
+        self.patterns = [compile_pattern(pattern) for pattern in settings.patterns]
+        self._shapes = [_ESCAPES]
+        if settings.preset != "off":
+            self._shapes += SECRET_SHAPES
+        if settings.preset == "standard":
+            self._shapes += PERSONAL_SHAPES
+        if keys := self.fields.trigger():
+            self._shapes.append(Shape(keys, functools.partial(find_pairs, fields=self.fields)))
+        self._triggered = _scanner([shape.trigger for shape in self._shapes])
+        # A pattern tied to the ends of a string cannot be tried on many strings at once.
+        self._anchored = any(
+            compiled(r"(?<!\[)\^|\$|\\[Az]").search(pattern) for pattern in settings.patterns
+        )
+        # Falsy if no rule can find anything in this JSON or text.
+        self.suspect: Callable[[bytes], Any] = self._suspect if self.patterns else self._triggered
+        if self.patterns and not self._anchored:
+            self._any_pattern = _scanner(list(settings.patterns), re2.Options.Encoding.UTF8)
+
+    def _suspect(self, data: bytes) -> Any:
+        return self._anchored or b"\\" in data or self._triggered(data) or self._any_pattern(data)
+
+    def find(self, text: str) -> Iterator[Finding]:
+        """What the rules find in one or more strings, joined by SEPARATOR."""
+        data = text.encode("utf-8", "replace")
+        for number in sorted(self._triggered(data)):
+            yield from self._shapes[number].find(text)
+        if self.patterns and (self._anchored or self._any_pattern(data)):
+            yield from self._find_patterns(data.decode())
+
+    def _find_patterns(self, text: str) -> Iterator[Finding]:
+        offset = 0
+        for string in text.split(SEPARATOR):
+            for pattern in self.patterns:
+                for match in pattern.finditer(string):
+                    yield offset + match.start(), offset + match.end(), "pattern"
+            offset += len(string) + 1
+
+
+def _scanner(patterns: list[str], encoding: Any = re2.Options.Encoding.LATIN1) -> Scan:
+    """One pass that gives the numbers of the patterns that match."""
+    options = re2.Options()
+    options.encoding = encoding
+    options.log_errors = False
+    options.max_mem = 32 << 20  # a ceiling for the automaton, which is built as texts need it
+    patterns_set = re2.Set.SearchSet(options)
+    for pattern in patterns:
+        patterns_set.Add(pattern.encode())
+    patterns_set.Compile()
+    # The public method only checks the argument's type, and takes half as long again on a small value.
+    scan: Scan = patterns_set._set.Match
+    return scan
