@@ -4,6 +4,7 @@ import atexit
 import sys
 import threading
 import time
+from collections.abc import Callable
 from inspect import Parameter
 
 from opentelemetry.trace import TracerProvider
@@ -97,6 +98,8 @@ class _Installation:
 
 _lock = threading.RLock()
 _installed: _Installation | None = None
+# During a dry run this takes the place of instrument(), so that the app cannot send its spans anywhere.
+diversion: Callable[[Policy], None] | None = None
 
 
 def instrument(
@@ -111,6 +114,9 @@ def instrument(
         return
     with _lock:
         loaded = load_policy(policy)
+        if diversion:
+            diversion(loaded)
+            return
         if _installed and _installed.runtime.policy == loaded and _installed.provider is tracer_provider:
             return
         fresh = _Installation(loaded, tracer_provider)
@@ -126,7 +132,7 @@ def uninstrument(timeout: float = 5) -> None:
     """Deliver what is waiting and undo ``instrument()``. Contracts on decorators go on holding."""
     global _installed
     with _lock:
-        if _installed:
+        if _installed and not diversion:
             flush(timeout)
             _installed.uninstall()
             _installed = None

@@ -4,7 +4,6 @@ import typer
 
 from whichspan.cli.options import PolicyFile
 from whichspan.launch.command import become
-from whichspan.policy import load_policy
 
 CONTEXT_SETTINGS = {"ignore_unknown_options": True, "allow_interspersed_args": False}
 
@@ -22,4 +21,4 @@ def command(
     whichspan run python -m quotes
     whichspan run uvicorn quotes.api:app
     """
-    become(words, load_policy(policy))
+    become(words, policy)

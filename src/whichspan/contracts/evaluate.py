@@ -37,7 +37,7 @@ class _Clause:
     def __init__(self, contract: Contract) -> None:
         self.contract = contract
         self.path = parse_path(contract.path)
-        self.conditions = [(parse_path(path), wanted) for path, wanted in contract.when.items()]
+        self.conditions = contract.conditions()
         self.rules = rules_of(contract)
         self.order = None if contract.order is None else order_rule(contract)
         self.needs_result = any(

@@ -20,35 +20,35 @@ class Survey:
         self._project = project
 
     def listed_by(self, pattern: Pattern) -> list[Definition]:
-        files = {file for file in self._files if pattern.covers(self._names(file))}
-        if not is_glob(pattern.module) and (installed := _installed(pattern.module)):
+        files = {file for file in self.files if pattern.covers(self._names(file))}
+        if not is_glob(pattern.module) and (installed := installed_file(pattern.module)):
             files.add(installed)
-        return [found for file in sorted(files) for found in _read(file) if found.is_meant_by(pattern)]
+        return [found for file in sorted(files) for found in definitions_in(file) if found.is_meant_by(pattern)]
 
     def decorated(self) -> Iterator[tuple[str, Definition]]:
         """Functions marked as tools, steps or runs, by whichspan or by a framework, under the name they get."""
-        for file in self._files:
-            for definition in _read(file):
+        for file in self.files:
+            for definition in definitions_in(file):
                 marks = [name.rpartition(".")[2] for name in definition.decorators]
                 if any(mark in ("step", "run") or "tool" in mark for mark in marks):
                     assert isinstance(definition.statement, Function)
-                    given = filter(None, map(_name_given, definition.statement.decorator_list))
+                    given = filter(None, map(name_given, definition.statement.decorator_list))
                     yield next(given, definition.name), definition
 
     def blocks(self) -> Iterator[str]:
         """The names of ``with run("...")`` blocks."""
-        for file in self._files:
+        for file in self.files:
             for node in ast.walk(_parse(file)):
                 call = node.context_expr if isinstance(node, ast.withitem) else None
                 if isinstance(call, ast.Call) and ast.unparse(call.func).rpartition(".")[2] == "run":
-                    yield _name_given(call) or "run"
+                    yield name_given(call) or "run"
 
     def _names(self, file: Path) -> list[str]:
         names = names_of_file(file, self._project)
         return ["__main__", *names, *(name.removesuffix(".__main__") for name in names)]
 
     @functools.cached_property
-    def _files(self) -> list[Path]:
+    def files(self) -> list[Path]:
         files: list[Path] = []
         for visited, (folder, below, names) in enumerate(os.walk(self._project)):
             below[:] = [name for name in below if not name.startswith(".") and name not in _NOT_SOURCE]
@@ -67,7 +67,7 @@ def parameters_of(definition: Definition) -> set[str] | None:
     return {each.arg for each in (*args.posonlyargs, *args.args, *args.kwonlyargs, args.vararg) if each}
 
 
-def _name_given(decorator: ast.expr) -> str | None:
+def name_given(decorator: ast.expr) -> str | None:
     if not isinstance(decorator, ast.Call):
         return None
     named = [each.value for each in decorator.keywords if each.arg in ("name", "name_override")]
@@ -75,7 +75,7 @@ def _name_given(decorator: ast.expr) -> str | None:
     return next((text for text in texts if isinstance(text, str)), None)
 
 
-def _installed(module: str) -> Path | None:
+def installed_file(module: str) -> Path | None:
     top, *rest = module.split(".")
     spec = None if top == "__main__" else importlib.util.find_spec(top)
     for part in rest:
@@ -84,7 +84,7 @@ def _installed(module: str) -> Path | None:
     return Path(spec.origin) if spec and spec.origin and spec.origin.endswith(".py") else None
 
 
-def _read(file: Path) -> list[Definition]:
+def definitions_in(file: Path) -> list[Definition]:
     return list(definitions(_parse(file)))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from whichspan.definitions.patterns import is_glob
-from whichspan.policy import Policy
+from whichspan.policy import Contract, Policy
 from whichspan.policy.schema import name_matches
 from whichspan.policy.table import nearest
 from whichspan.values.paths import parse_path
@@ -14,7 +14,7 @@ Known = Mapping[str, set[str] | None]
 
 def unmatched_names(policy: Policy, known: Known) -> Iterator[str]:
     references = [
-        *(("[[contract]]", each.tool or "", (each.path, *each.when)) for each in policy.contract),
+        *(("[[contract]]", each.tool or "", _paths_of(each)) for each in policy.contract),
         *(
             ("comes_from", source[0], (source[1].text,))
             for each in policy.contract
@@ -34,6 +34,10 @@ def unmatched_names(policy: Policy, known: Known) -> Iterator[str]:
                 first = path.parts[0] if path.root == "arguments" and path.parts else None
                 if isinstance(first, str) and first not in parameters:
                     yield f"{table}: {path.text!r} matches no parameter of {glob}{_hint(first, parameters)}"
+
+
+def _paths_of(contract: Contract) -> tuple[str, ...]:
+    return (contract.path, *(path.text for path, _ in contract.conditions()))
 
 
 def _hint(word: str, valid: Mapping[str, object] | set[str]) -> str:

@@ -10,15 +10,19 @@ from pathlib import Path
 from typing import NoReturn
 
 from whichspan.errors import InputError
+from whichspan.guard import flag
 from whichspan.launch.startup import ANNOUNCED
-from whichspan.policy import Policy
+from whichspan.policy import load_policy
 
 _BOOTSTRAP = Path(__file__).with_name("bootstrap")
 _IGNORES_PYTHONPATH = re.compile(r"-[a-zA-Z]*[EIS][a-zA-Z]*")
 
 
-def become(command: list[str], policy: Policy) -> NoReturn:
+def become(command: list[str], policy_file: Path | None) -> NoReturn:
     program, *arguments = _resolve(command)
+    if flag("WHICHSPAN_DISABLED"):
+        os.execv(program, [program, *arguments])
+    policy = load_policy(policy_file)
     if Path(program).name.startswith("python"):
         for option in itertools.takewhile(
             lambda word: word[:1] == "-" and word[:2] not in ("-m", "-c"), arguments

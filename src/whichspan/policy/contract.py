@@ -9,7 +9,7 @@ import msgspec
 from whichspan.errors import PolicyError
 from whichspan.policy.patterns import compile_pattern
 from whichspan.policy.table import Table, suggest
-from whichspan.values.paths import ValuePath, parse_path
+from whichspan.values.paths import ValuePath, extend_path, parse_path
 
 OnViolation = Literal["block", "mark"]
 
@@ -54,8 +54,8 @@ class Contract(Table, frozen=True, kw_only=True, omit_defaults=True, repr_omit_d
             raise PolicyError(
                 f"this contract checks nothing; give it one of: equals, {', '.join(_RULE_KEYS)}"
             )
-        for path in (self.path, *self.when):
-            parse_path(path)
+        parse_path(self.path)
+        self.conditions()
         self._check_range()
         self._check_lists()
         self.types()
@@ -77,6 +77,17 @@ class Contract(Table, frozen=True, kw_only=True, omit_defaults=True, repr_omit_d
             if name not in JSON_TYPES and name not in _PYTHON_SPELLINGS:
                 raise PolicyError(f"unknown type {name!r}; {suggest(name, JSON_TYPES)}")
         return [_PYTHON_SPELLINGS.get(name, name) for name in names]
+
+    def conditions(self) -> list[tuple[ValuePath, Any]]:
+        """``when`` as (path, wanted value). TOML reads an unquoted ``arguments.quote`` as nested tables."""
+        pending = list(self.when.items())
+        conditions = []
+        for path, wanted in pending:
+            if isinstance(wanted, dict) and wanted:
+                pending += [(extend_path(path, key), item) for key, item in wanted.items()]
+            else:
+                conditions.append((parse_path(path), wanted))
+        return conditions
 
     def source(self) -> tuple[str, ValuePath] | None:
         """The step name and the path that ``comes_from`` refers to."""

@@ -34,10 +34,11 @@ def binder(signature: inspect.Signature) -> Binder:
     bare = signature.replace(
         parameters=[Parameter(each.name, each.kind) for each in parameters], return_annotation=Parameter.empty
     )
-    entries = [
-        f"**{each.name}" if each.kind is Parameter.VAR_KEYWORD else f"{each.name!r}: {each.name}"
-        for each in _without_receiver(parameters)
-    ]
+    named = [each.name for each in _without_receiver(parameters) if each.kind is not Parameter.VAR_KEYWORD]
+    entries = [f"{name!r}: {name}" for name in named]
+    if parameters and parameters[-1].kind is Parameter.VAR_KEYWORD:
+        # The names come again at the end, since a keyword may repeat that of a positional-only parameter.
+        entries += [f"**{parameters[-1].name}", *entries]
     # Only parameter names reach this source, and inspect has checked that each is an identifier.
     bind = eval(f"lambda {str(bare)[1:-1]}: {{{', '.join(entries)}}}", {})
     optional = [each for each in parameters if each.default is not Parameter.empty]

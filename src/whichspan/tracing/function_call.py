@@ -190,6 +190,10 @@ class FunctionCall(Call):
         self.arguments = None
         Call.end(self, error)
 
+    def unredacted(self) -> tuple[bytes, bytes]:
+        """The frozen arguments and result, for a dry run's assertions. Never for export."""
+        return self._raw_arguments, self._raw_result
+
     def describe(self, attributes: dict[str, Any], wholes: Wholes) -> None:
         recorder, pipeline = self.plan.recorder, self.run.pipeline
         assert pipeline

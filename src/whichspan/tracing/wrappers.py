@@ -45,7 +45,7 @@ def wrap(function: Any, kind: Kind, name: str | None = None, options: dict[str, 
             "notes": options.get("notes") or inner.notes,
         }
     target = Target(kind, name or _name_of(function), function, **options)
-    return (TracedCoroutine if _is_async_def(function) else Traced)(function, target)
+    return (TracedCoroutine if is_async_def(function) else Traced)(function, target)
 
 
 def target_of(function: Any) -> Target | None:
@@ -179,7 +179,7 @@ def _name_of(function: Any) -> str:
     )
 
 
-def _is_async_def(function: Any) -> bool:
+def is_async_def(function: Any) -> bool:
     """Stricter than ``iscoroutinefunction``, which also accepts plain functions that were marked as such."""
     function = _innermost(function)
     function = function.__func__ if type(function) is MethodType else function

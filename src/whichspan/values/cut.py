@@ -31,7 +31,9 @@ def cut_text(text: str, limit: int) -> str:
     data = text.encode("utf-8", "backslashreplace")
     if len(data) <= limit:
         return data.decode()
-    head = data[: max(limit - _MARKER_ROOM, 0)]
+    if limit < _MARKER_ROOM:
+        return markers.cut("all")
+    head = data[: limit - _MARKER_ROOM]
     return head.decode("utf-8", "ignore") + markers.cut(f"{len(data) - len(head)} more bytes")
 
 
