@@ -12,9 +12,8 @@ Row = namedtuple(
     "Row", "title prepare spans per_round contract peers needs_data", defaults=(None, None, False)
 )
 
-_WORDS = (
-    ["the", "order", "was", "shipped", "from", "our", "warehouse", "and", "should", "arrive", "within", "3", "days", "unless", "customs", "hold", "it"]
-)
+_SENTENCE = "the order was shipped from our warehouse and should arrive within 3 days unless customs hold it"
+_WORDS = _SENTENCE.split()
 
 
 def _tool_row(title, results, per_round, contract, **more):

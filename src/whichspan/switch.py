@@ -107,7 +107,7 @@ def instrument(
 ) -> None:
     """Switch tracing on, by ``whichspan.toml`` or by the ``policy`` given as a path or a mapping.
 
-    Raises ``PolicyError`` if the policy or a setting cannot be understood. Calling it again replaces the policy.
+    Raises ``PolicyError`` for a setting that cannot be understood. Calling it again replaces the policy.
     """
     global _installed
     if flag("WHICHSPAN_DISABLED"):

@@ -43,7 +43,24 @@ class _Clause:
         self.needs_result = any(
             path.root == "result" for path in (self.path, *(p for p, _ in self.conditions))
         )
-        self.is_simple = not (self.path.parts or self.conditions or self.order)
+        self._is_plain = not (self.order or contract.check or EVERY in self.path.parts)
+
+    def plainly_holds(self, values: Values, earlier: Earlier) -> bool:
+        """Nearly every call passes, and needs none of the bookkeeping that a finding does."""
+        if not self._is_plain:
+            return False
+        try:
+            value = values[self.path.root]
+            for part in self.path.parts:
+                if type(value) is not dict:
+                    return False
+                value = value[part]
+            for rule in self.rules:
+                if rule(value, earlier):
+                    return False
+        except Exception:
+            return False
+        return True
 
     def findings(self, values: Values, earlier: Earlier, recorded: bool, item: bool | None) -> list[Finding]:
         """``item`` is True for one of a generator's items, and False for all of them at its end."""
@@ -118,17 +135,14 @@ class Checker:
         """Check what can be told from the ``"arguments"`` alone, or the rest once there is a ``"result"``."""
         found: list[Finding] = []
         for clause in self.before if phase == "arguments" else self.after:
-            if clause.is_simple and not recorded and len(clause.rules) == 1 and clause.contract.check is None:
-                # Most calls pass one plain rule, and need none of the bookkeeping for a finding.
-                if not _apply(clause.rules[0], values[clause.path.root], earlier):
-                    continue
-            found += clause.findings(values, earlier, recorded, item)
+            if recorded or item is not None or not clause.plainly_holds(values, earlier):
+                found += clause.findings(values, earlier, recorded, item)
         return found
 
     def check_recorded(
         self, arguments: Any, result: Any, earlier: Earlier = _NOTHING_EARLIER, *, streamed: bool = False
     ) -> list[Finding]:
-        """Check a finished call. Pass UNKNOWN for what was not recorded, and MISSING for a failed call's result."""
+        """Check a finished call. What was not recorded is UNKNOWN, and a failed call's result MISSING."""
         values = {"arguments": arguments, "result": result}
         found = self.check("arguments", values, earlier, recorded=True)
         if result is MISSING:

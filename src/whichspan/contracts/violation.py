@@ -34,7 +34,8 @@ class ContractViolation(Exception):
     """Raised in place of a value that broke a blocking contract. ``str()`` is redacted, and fit for a model.
 
     ``tool``, ``path``, ``value`` and ``rule`` describe the first violation, and ``violations`` all of them.
-    ``value`` is the real one, or None if the path led nowhere.
+    ``value`` is the real one, or None if the path led nowhere. ``has_acted`` is true when a tool with an
+    effect has already run, and must not be retried.
     """
 
     def __init__(
@@ -45,6 +46,7 @@ class ContractViolation(Exception):
         value: Any = None,
         rule: str = "",
         violations: Sequence[Violation] = (),
+        has_acted: bool = False,
     ) -> None:
         super().__init__(message)
         self.tool = tool
@@ -52,12 +54,13 @@ class ContractViolation(Exception):
         self.value = value
         self.rule = rule
         self.violations = tuple(violations)
+        self.has_acted = has_acted
 
 
 def put_in_words(
     finding: Finding, name: str, shown: Mapping[str, Any], redact: Callable[[str], str], *, blocked: bool
 ) -> Violation:
-    """``shown`` holds the call's redacted arguments and result: a value is quoted from there or not at all."""
+    """``shown`` holds the redacted arguments and result: a value is quoted from there or not at all."""
     path = redact(finding.path)
     value = None if finding.value is MISSING else _shown_at(finding.path, shown)
     quoted = "nothing" if finding.value is MISSING else encode(value).decode()

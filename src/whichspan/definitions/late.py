@@ -14,9 +14,9 @@ from whichspan.guard import warn_once
 def patch_loaded(module: ModuleType, patterns: list[Pattern], matched: set[Pattern]) -> None:
     if patched := _patch(module, patterns, matched):
         warn_once(
-            f"{module.__name__} was imported before instrument(), so {', '.join(patched)} had to be patched in place. "
-            "References taken earlier (`from … import`, a dict of tools) are neither traced nor checked. "
-            "Call instrument() first, or start with `whichspan run`."
+            f"{module.__name__} was imported before instrument(), so {', '.join(patched)} had to be patched "
+            "in place. References taken earlier (`from … import`, a dict of tools) are neither traced nor "
+            "checked. Call instrument() first, or start with `whichspan run`."
         )
     frame = inspect.currentframe()
     while frame and not (frame.f_globals is vars(module) and frame.f_code.co_name == "<module>"):
@@ -28,7 +28,7 @@ def patch_loaded(module: ModuleType, patterns: list[Pattern], matched: set[Patte
 def _patch_as_it_runs(
     frame: FrameType, module: ModuleType, patterns: list[Pattern], matched: set[Pattern]
 ) -> None:
-    """The module that called ``instrument()`` has yet to define its functions. Look after each of its lines."""
+    """The module that called ``instrument()`` has yet to define its functions: look after each line."""
     bodies = [code for code in frame.f_code.co_consts if isinstance(code, CodeType)]
     last_line = max((line or 0 for code in bodies for *_, line in code.co_lines()), default=0)
     if last_line < frame.f_lineno:

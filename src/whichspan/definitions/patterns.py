@@ -41,7 +41,7 @@ def patterns_of(settings: Instrument) -> list[Pattern]:
 
 
 def names_of_file(file: Path, project: Path) -> list[str]:
-    """The names that a source file may go by: its stem, and its dotted path from any folder of the project."""
+    """What a source file may be called: its stem, and its dotted path from any folder of the project."""
     parts = (
         (file.relative_to(project) if file.is_relative_to(project) else Path(file.name)).with_suffix("").parts
     )

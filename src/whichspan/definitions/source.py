@@ -78,7 +78,7 @@ def add_wrappers(tree: ast.Module, patterns: list[Pattern]) -> set[Pattern]:
 
 
 def make_script(tree: ast.Module) -> None:
-    """A script that is run through a loader gets a spec, by which ``multiprocessing`` would take it for a module."""
+    """A script run through a loader gets a spec, and ``multiprocessing`` would take it for a module."""
     for index, statement in enumerate(tree.body):
         is_docstring = index == 0 and ast.get_docstring(tree) is not None
         if not (is_docstring or (isinstance(statement, ast.ImportFrom) and statement.module == "__future__")):

@@ -23,10 +23,12 @@ class Survey:
         files = {file for file in self.files if pattern.covers(self._names(file))}
         if not is_glob(pattern.module) and (installed := installed_file(pattern.module)):
             files.add(installed)
-        return [found for file in sorted(files) for found in definitions_in(file) if found.is_meant_by(pattern)]
+        return [
+            found for file in sorted(files) for found in definitions_in(file) if found.is_meant_by(pattern)
+        ]
 
     def decorated(self) -> Iterator[tuple[str, Definition]]:
-        """Functions marked as tools, steps or runs, by whichspan or by a framework, under the name they get."""
+        """Functions that whichspan or a framework marks as tools, steps or runs, with the name they get."""
         for file in self.files:
             for definition in definitions_in(file):
                 marks = [name.rpartition(".")[2] for name in definition.decorators]

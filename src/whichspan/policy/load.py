@@ -24,7 +24,7 @@ def load_policy(source: PolicySource = None) -> Policy:
     _check_environment()
     file = None if isinstance(source, Mapping) else _locate(source)
     if file:
-        tables = read_table(_read(file), PolicyFile, str(file))
+        tables = read_table(read_toml(file), PolicyFile, str(file))
     else:
         tables = read_table(source or {}, PolicyFile, "policy")
     folder = file.parent if file else Path.cwd()
@@ -67,7 +67,7 @@ def _nearest(name: str) -> Path | None:
     return next((folder / name for folder in (here, *here.parents) if os.path.isfile(folder / name)), None)
 
 
-def _read(file: Path) -> dict[str, Any]:
+def read_toml(file: Path) -> dict[str, Any]:
     try:
         if file.stat().st_size > MAX_FILE_BYTES:
             raise PolicyError(f"{file}: a policy may be {MAX_FILE_BYTES // 10**6} MB at most")

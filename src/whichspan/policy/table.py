@@ -28,7 +28,7 @@ class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 
 
 def read_table(data: Any, schema: type[T], source: str) -> T:
-    """Check ``data`` against a ``Table``. A ``ValueError`` from its ``__post_init__`` is reported in place."""
+    """Check ``data`` against a ``Table``, whose ``__post_init__`` may object with a ``ValueError``."""
     try:
         return msgspec.convert(data, schema)
     except msgspec.ValidationError as error:

@@ -42,7 +42,7 @@ class Adapters:
     def install(self) -> None:
         for entry in available():
             if adapter_name(entry) not in self.disabled:
-                wrapt.register_post_import_hook(functools.partial(self.apply, entry), entry.name)
+                wrapt.register_post_import_hook(functools.partial(self._on_import, entry), entry.name)
 
     def uninstall(self) -> None:
         applied, self._patches = self._patches or [], None
@@ -59,7 +59,12 @@ class Adapters:
         except Exception as error:  # it runs inside the app's import statement
             patches.undo()
             self.faults[name] = (
-                f"the {name} adapter does not fit this version of {entry.name} ({type(error).__name__}: {error}), "
-                "so its calls are not traced and its contracts are not being enforced"
+                f"the {name} adapter does not fit this version of {entry.name} "
+                f"({type(error).__name__}: {error}), so its calls are not traced "
+                "and its contracts are not being enforced"
             )
-            warn_once(self.faults[name])
+
+    def _on_import(self, entry: EntryPoint, module: ModuleType) -> None:
+        self.apply(entry, module)
+        if fault := self.faults.get(adapter_name(entry)):
+            warn_once(fault)

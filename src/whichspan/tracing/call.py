@@ -27,7 +27,7 @@ def current_call() -> Call | None:
 
 
 class Call:
-    """Starts a span. A subclass freezes its values as they pass, and turns them into attributes in ``describe``.
+    """Starts a span. A subclass freezes values as they pass, and makes them attributes in ``describe``.
 
     Nothing is set on the span before it ends, and an unsampled one is described only if its run is kept.
     Use ``context`` (or ``with call:``) while the traced code runs, and then call ``end`` once.
@@ -91,7 +91,7 @@ class Call:
         return not any(call.is_outermost for call in list(self.run.open))
 
     def describe(self, attributes: dict[str, Any], wholes: Wholes) -> None:
-        """Add the call's redacted values, cut to ``run.pipeline.value_limit``, and the whole of each cut one."""
+        """Add the redacted values, cut to ``run.pipeline.value_limit``, and the whole of each cut one."""
 
     def __enter__(self) -> Self:
         self._outer = get_current()

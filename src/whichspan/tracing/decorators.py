@@ -27,7 +27,7 @@ def tool(
 def tool(  # type: ignore[misc]
     function: Any = None, /, *, name: str | None = None, contract: Contracts = None, effect: str | None = None
 ) -> Any:
-    """Trace a function that the agent calls. One with an ``effect`` is never executed by a dry run or replay."""
+    """Trace a function that the agent calls. A dry run or replay never executes one with an ``effect``."""
     return _decorate(function, "tool", name, {"contracts": _listed(contract), "effect": effect})
 
 

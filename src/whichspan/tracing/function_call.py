@@ -107,7 +107,7 @@ class FunctionCall(Call):
         return same and not (plan.runtime.interceptor and plan.effect and not self.effect)
 
     def absorb(self, inner: Target, plan: Plan, arguments: dict[str, Any] | None) -> None:
-        """Take on the inner wrapper's contracts, so that the call has one span and each contract holds once."""
+        """Take on the inner wrapper's contracts, so that there is one span and each contract holds once."""
         known = self.checker.contracts
         added = [
             contract for contract in plan.checker.contracts if not any(contract is each for each in known)
@@ -267,4 +267,5 @@ class FunctionCall(Call):
         if blocked := [violation for violation in told if violation.blocked]:
             message = retry_message(self.name, blocked, has_run=result is not MISSING, effect=self.effect)
             value = None if findings[0].value is MISSING else findings[0].value
-            raise ContractViolation(message, self.name, blocked[0].path, value, blocked[0].rule, told)
+            first, has_acted = blocked[0], bool(self.effect) and result is not MISSING
+            raise ContractViolation(message, self.name, first.path, value, first.rule, told, has_acted)

@@ -22,7 +22,7 @@ class Patches:
         self._applied.append((parent, name, replacement, original))
 
     def undo(self) -> None:
-        """A wrapper that someone has since wrapped, or kept a reference to, stays in place and does nothing."""
+        """A wrapper that someone has since wrapped, or kept a reference to, stays and does nothing."""
         self._live[0] = False
         self._live = [True]
         while self._applied:

@@ -6,7 +6,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 from opentelemetry import trace
 from opentelemetry.context import Context
@@ -133,7 +133,7 @@ class _Gate(SpanProcessor):
 class _Watcher(SpanProcessor):
     """Our one processor on the app's provider, for the spans that others make there."""
 
-    _installed: weakref.WeakKeyDictionary[TracerProvider, _Watcher] = weakref.WeakKeyDictionary()
+    _installed: ClassVar[weakref.WeakKeyDictionary[TracerProvider, _Watcher]] = weakref.WeakKeyDictionary()
     pipeline: Pipeline | None = None
 
     @classmethod

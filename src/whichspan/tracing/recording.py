@@ -48,7 +48,7 @@ class Recorder:
         self._searched = [path for path in dict.fromkeys(searched) if path.parts]
         self.detail = capture.detail
         self.shows_all = capture.shows_all_of(*known_as)
-        # Under "final" the other values are still redacted, so that a secret among them is hidden in the answer.
+        # Under "final" the other values are still read, so that a secret in them is hidden in the answer.
         self.takes_snapshots = runtime.pipelines is not None and self.detail != "calls"
         why_partial = "only" if self.detail == "values" else self.detail
         self.attributes = {} if self.shows_all else {names.CAPTURE: why_partial}

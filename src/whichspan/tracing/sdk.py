@@ -23,7 +23,7 @@ def value_length_limit(tracer: Tracer) -> int | None:
 
 
 class PrivateIds(IdGenerator):
-    """The SDK draws ids from the global ``random``, which would disturb an app that seeds it, and repeat ids."""
+    """The SDK draws from the global ``random``, which would disturb an app that seeds it, and repeat ids."""
 
     _random = random.Random()
 

@@ -1,4 +1,4 @@
-"""Carries the current call into threads and pools. The app's own context variables are left where they are."""
+"""Carries the current call into threads and pools. The app's own context variables stay where they are."""
 
 import threading
 from collections.abc import Callable

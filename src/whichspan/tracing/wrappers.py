@@ -109,7 +109,7 @@ class Traced(BaseObjectProxy):  # type: ignore[type-arg]
 class TracedCoroutine(Traced):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         function = self.__wrapped__
-        # Making the coroutine runs none of its code, and raises now for arguments that do not fit, as it would have.
+        # Making the coroutine runs none of its code, and raises now, as before, if the arguments do not fit.
         unstarted = function(*args, **kwargs)
         unstarted.close()
         return _named_like(unstarted, _call_async(function, self._self_target, args, kwargs))

@@ -1,0 +1,1 @@
+"""``init`` and ``doctor``: setting a project up, and seeing that it is."""
