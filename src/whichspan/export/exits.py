@@ -1,0 +1,126 @@
+"""Gets the last spans out however the process ends, without changing how it ends."""
+
+import atexit
+import faulthandler
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from whichspan.export import drops
+from whichspan.export.background import start_thread
+from whichspan.store.forks import in_forked_child
+
+_MAIN_THREAD_GRACE = 0.2  # seconds
+
+
+class ExitHooks:
+    def __init__(self, finish: Callable[[], None]) -> None:
+        self._finish = finish
+        self._installed = False
+        self._finalizer_pid: int | None = None
+        self._alarm: tuple[socket.socket, socket.socket] | None = None
+        self._dying = threading.Lock()
+        self._answered = False
+        in_forked_child(self._forked)
+
+    def install(self) -> None:
+        if not self._installed:
+            self._installed = True
+            atexit.register(self._at_exit)
+        self._catch_sigterm()
+
+    def uninstall(self) -> None:
+        self._installed = False
+        atexit.unregister(self._at_exit)
+        self._release_sigterm()
+
+    def cover_this_process(self) -> None:
+        """Called with a process's first span. A forked worker leaves by ``os._exit``, which skips ``atexit``."""
+        if not self._installed or self._finalizer_pid == os.getpid():
+            return
+        self._finalizer_pid = os.getpid()
+        self._catch_sigterm()
+        for package in ("multiprocessing", "billiard"):
+            util, process = sys.modules.get(f"{package}.util"), sys.modules.get(f"{package}.process")
+            if util and process and process.current_process().name != "MainProcess":
+                util.Finalize(None, self._at_exit, exitpriority=-1000)
+
+    def _at_exit(self) -> None:
+        self._finish()
+        if report := drops.take_report():
+            with suppress(OSError):  # not by sys.stderr, whose lock the interrupted code may hold
+                os.write(2, f"{report}\n".encode())
+
+    def _catch_sigterm(self) -> None:
+        """Only where the signal would have killed the process outright, which it does not do to PID 1."""
+        if os.name != "posix" or os.getpid() == 1 or signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
+            return
+        self._release_sigterm()
+        try:
+            signal.signal(signal.SIGTERM, self._on_sigterm)
+        except ValueError:  # not the main thread
+            return
+        # Python runs a handler only when the main thread next runs Python, and one that is deep in C code, or
+        # just going to sleep on a lock, may never do so. faulthandler writes from the signal itself.
+        self._alarm = heard, rung = socket.socketpair()
+        rung.setblocking(False)
+        faulthandler.register(signal.SIGTERM, rung.fileno(), all_threads=False, chain=True)
+        start_thread("sigterm", lambda: self._stand_in(heard))
+
+    def _release_sigterm(self) -> None:
+        if not self._alarm:
+            return
+        (_, rung), self._alarm = self._alarm, None
+        handler = signal.getsignal(signal.SIGTERM)
+        try:
+            signal.signal(
+                signal.SIGTERM, handler
+            )  # only the main thread may, as it alone can put things back
+        except (ValueError, TypeError):
+            self._alarm = _, rung
+            return
+        faulthandler.unregister(signal.SIGTERM)  # restores the handler of its own time, whatever came after
+        signal.signal(signal.SIGTERM, signal.SIG_DFL if handler == self._on_sigterm else handler)
+        rung.close()
+
+    def _forked(self) -> None:
+        """A child gets the hook with its first span, or at once if multiprocessing made it."""
+        self._dying, self._answered = threading.Lock(), False
+        if self._alarm:
+            self._alarm[0].close()
+            self._release_sigterm()
+        if self._installed and (util := sys.modules.get("multiprocessing.util")):
+            util.register_after_fork(self, ExitHooks._catch_sigterm)
+
+    def _on_sigterm(self, *_: object) -> None:
+        if signal.getsignal(signal.SIGTERM) != self._on_sigterm:
+            return  # the application's handler is calling the one before it, and decides for itself
+        if self._answered:
+            return  # a second signal, while the first is being served
+        self._answered = True
+        try:
+            self._dying.acquire()  # if the stand-in has it, the application must not run on meanwhile
+            self._at_exit()
+        finally:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    def _stand_in(self, heard: socket.socket) -> None:
+        with suppress(OSError), heard:
+            while heard.recv(65_536):
+                time.sleep(_MAIN_THREAD_GRACE)
+                if signal.getsignal(signal.SIGTERM) == self._on_sigterm and self._dying.acquire(
+                    blocking=False
+                ):
+                    try:
+                        self._at_exit()
+                    finally:
+                        import ctypes  # signal.signal() is for the main thread only
+
+                        ctypes.pythonapi.PyOS_setsig(int(signal.SIGTERM), None)
+                        os.kill(os.getpid(), signal.SIGTERM)
