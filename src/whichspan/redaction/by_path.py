@@ -1,11 +1,14 @@
 """Hides what ``[redact.paths]`` names."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from whichspan.redaction.embedded import Embedded, may_be_json
 from whichspan.redaction.hiding import Hider
 from whichspan.values.paths import Part, Special, parse_path
+
+_ENVELOPES = {"arguments": ("kwargs", "inputs"), "result": ("output",)}
 
 
 class Paths:
@@ -18,6 +21,17 @@ class Paths:
 
     def __bool__(self) -> bool:
         return bool(self._entries)
+
+    def through_envelopes(self) -> "Paths":
+        """The same, and also inside the objects that other tracers put around arguments and results."""
+        wider = Paths((), self._matched)
+        wider.roots = self.roots
+        wider._entries = self._entries + [
+            (entry, replace(path, parts=(envelope, *path.parts)))
+            for entry, path in self._entries
+            for envelope in _ENVELOPES[path.root]
+        ]
+        return wider
 
     def hide(self, holder: list[Any], root: str, hider: Hider) -> bool:
         """Mask what the paths reach in ``holder[0]``, and say whether there was anything."""

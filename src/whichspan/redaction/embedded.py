@@ -9,7 +9,7 @@ from whichspan.values.snapshot import encode
 
 # Fractions stay as they were written: 1.10 and long decimals must survive the round trip.
 decode_exactly = msgspec.json.Decoder(float_hook=msgspec.Raw).decode
-may_be_json = re.compile(r'\s*+(?:\{\s*+"|\[\s*+[\[{"\d-]|"[\[{\\])').match
+may_be_json = re.compile(r'\s*+(?:\{\s*+"|\[\s*+[\[{"\d-]|"[\[{]|"[^"\\]*+\\)').match
 _first_indent = re.compile(r"\s*+[\[{]\r?\n( *)").match
 
 

@@ -13,7 +13,8 @@ BARE_NAME = "bare_name"  # a person's only in context
 LOCALITY = "locality"  # personal only as a part of an address
 PERSON = "person"  # an object whose ``name`` is a person's
 REFERENCE = "reference"  # a long number here is no card
-HINTS = frozenset({BARE_NAME, LOCALITY, PERSON, REFERENCE})
+FIELD_LIST = "field_list"  # ["password", "username"] here is no key with its value
+HINTS = frozenset({BARE_NAME, LOCALITY, PERSON, REFERENCE, FIELD_LIST})
 
 # A key is known by its last words, as English puts the noun last: ``token_count`` is a count.
 _SECRET_ENDINGS = {
@@ -30,10 +31,11 @@ _SECRET_ENDINGS = {
     "cookie": "cookie",
     "pin": "pin pin_code pin_number otp totp otp_code mfa_code verification_code cvv cvc security_code",
 }
+SECRET_RULES = frozenset({*_SECRET_ENDINGS, USERS_KEY})
 _PERSONAL_ENDINGS = {
     personal.EMAIL: "email e_mail email_address",
     personal.PHONE: "phone telephone tel mobile cell cellphone fax msisdn phone_number phone_no mobile_number "
-    "contact_number",
+    "contact_number caller_id",
     personal.CARD: "card card_number card_no card_num cc_number cc_num pan",
     personal.IBAN: "iban",
     personal.SSN: "ssn social_security social_security_number",
@@ -55,7 +57,7 @@ _DESCRIBING = word_set("""
     name names path policy prefix prompt provider ref required reset rules scope scopes set source status strength
     time ttl type updated uri url valid var version ingredient santa
 """)
-_QUALIFIERS = (
+QUALIFIERS = word_set(
     "value values hash str string text b64 base64 pem json data raw plain prod dev test list old new"
 )
 _NOT_SECRET_TOKENS = word_set("""
@@ -67,6 +69,8 @@ _REFERENCES = word_set("""
     order invoice tracking trace span transaction txn ticket booking reference ref serial sku isbn ean gtin upc
     imei barcode timestamp ts time nonce seed shipment receipt
 """)
+_NOT_POSTAL = word_set("ip mac net peer server host remote local bind listen wallet contract memory base web")
+_FIELD_LISTS = word_set("required fields columns keys enum missing include exclude select scopes tags loc")
 _PAYING = word_set("card cc payment account pan")
 
 _words = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\x00-\x7f]+").findall
@@ -78,25 +82,25 @@ class Fields(dict[str, str | None]):
     """The rule for each key, or None; worked out the first time that the key is looked up."""
 
     def __init__(self, preset: str, keys: Iterable[str], keep: Iterable[str]) -> None:
-        self._keys = {_squash(key) for key in keys} - {""}
+        self.users_keys = {_squash(key) for key in keys} - {""}
         self._keep = {_squash(key) for key in keep} - {""}
-        self._secrets = preset != "off"
-        self._personal = preset == "standard"
-        tables = (_SECRET_ENDINGS if self._secrets else {}) | (_PERSONAL_ENDINGS if self._personal else {})
-        self._phrases = {phrase: rule for rule, phrases in tables.items() for phrase in phrases.split()}
-        if self._personal:
-            self._phrases |= {f"{who}_name": personal.NAME for who in _PEOPLE.split()}
-        self._endings = {phrase.replace("_", ""): rule for phrase, rule in self._phrases.items()}
-        self._endings |= dict.fromkeys(self._keys, USERS_KEY)
-        self._people = word_set(_PEOPLE) | {"user"}
-        self._qualifiers = word_set(_QUALIFIERS)
+        self.secrets = preset != "off"
+        self.personal = preset == "standard"
+        tables = (_SECRET_ENDINGS if self.secrets else {}) | (_PERSONAL_ENDINGS if self.personal else {})
+        self.phrases = {phrase: rule for rule, phrases in tables.items() for phrase in phrases.split()}
+        if self.personal:
+            self.phrases |= {f"{who}_name": personal.NAME for who in _PEOPLE.split()}
+        self._endings = {phrase.replace("_", ""): rule for phrase, rule in self.phrases.items()}
+        self._endings |= dict.fromkeys(self.users_keys, USERS_KEY)
+        self.people = word_set(_PEOPLE) | {"user"}
 
     def __missing__(self, key: str) -> str | None:
         if len(key) > _LONGEST_KEY:
             return self[key[-_LONGEST_KEY:]]
         if len(self) >= _MAX_CACHED:
             self.clear()
-        rule = self[key] = self._classify([word.lower() for word in _words(key)])
+        is_kept = self._keep and not self._keep.isdisjoint((_squash(key), _squash(key.rpartition(".")[2])))
+        rule = self[key] = KEEP if is_kept else self._classify([word.lower() for word in _words(key)])
         return rule
 
     def phrase(self, words: list[str]) -> str | None:
@@ -105,22 +109,21 @@ class Fields(dict[str, str | None]):
         return self[" ".join(words)] if known or words[-1].lower() == "token" else self[words[-1]]
 
     def _classify(self, words: list[str]) -> str | None:
-        tails = ["".join(words[start:]) for start in range(len(words))]
-        if not self._keep.isdisjoint(tails):
-            return KEEP
-        if not self._keys.isdisjoint(tails):
+        if self.users_keys and any("".join(words[start:]) in self.users_keys for start in range(len(words))):
             return USERS_KEY
         core = list(words)
-        while core and (core[-1].isdecimal() or core[-1] in self._qualifiers or core[-1] in ("b", "base")):
+        while core and (core[-1].isdecimal() or core[-1] in QUALIFIERS or core[-1] in ("b", "base")):
             if core[-1].isdecimal() and len(core[-1]) > 2:  # an id, such as credit_card_4421486
                 break
             core.pop()
         if not core:
             return None
         rule = self._by_ending(core)
-        if rule is None and self._secrets:
+        if rule is None and self.secrets:
             rule = _by_stem(words)
-        return self._hint(core) if rule is None and self._personal else rule
+        if rule is None and core[-1] in _FIELD_LISTS:
+            return FIELD_LIST
+        return self._hint(core) if rule is None and self.personal else rule
 
     def _by_ending(self, words: list[str]) -> str | None:
         for start in range(max(len(words) - 5, 0), len(words)):
@@ -131,10 +134,7 @@ class Fields(dict[str, str | None]):
                     self._endings.get(tail[:-2]) if tail[-3:] == "ses" else None
                 )
             if rule is not None:
-                before = words[start - 1] if start else ""
-                if tail == "tokens":
-                    return rule if before in _SECRET_TOKENS else None
-                return None if tail == "token" and before in _NOT_SECRET_TOKENS else rule
+                return rule if _means_it(tail, words[start - 1] if start else "", words[-1]) else None
         return None
 
     def _hint(self, words: list[str]) -> str | None:
@@ -143,39 +143,21 @@ class Fields(dict[str, str | None]):
             return BARE_NAME
         if last in ("city", "town", "locality", "line", "lines", "unit", "apartment", "apt", "suite"):
             return LOCALITY
-        if last.removesuffix("s") in self._people:
+        if last.removesuffix("s") in self.people:
             return PERSON
         is_id = last in ("id", "ids") and len(words) > 1
         noun = words[-2] if last in ("number", "no", "num", "code") and len(words) > 1 else last
         return REFERENCE if (is_id or noun in _REFERENCES) and _PAYING.isdisjoint(words) else None
 
-    def trigger(self) -> str | None:
-        """An RE2 pattern that matches wherever one of these keys is used, at any depth of escaping."""
-        gap = "[ _.-]?"
-        phrases = [phrase.split("_") for phrase in self._phrases]
-        # A word starts after a mark, after an escape, or at a capital; RE2 cannot look behind.
-        anywhere = "|".join(gap.join(words) for words in phrases if len("".join(words)) > 4)
-        short = [gap.join(words) for words in phrases if len("".join(words)) <= 4]
-        capitals = "|".join(f"{word[0].upper()}(?i:{word[1:]})" for word in short)
-        keys = [_any_spelling(key) for key in self._keys]
-        if self._phrases:
-            keys += [f"(?i:{anywhere})", rf"(?:^|[^A-Za-z]|\\[bfnrt])(?i:{'|'.join(short)})", capitals]
-        if not keys:
-            return None
-        tail = rf"(?i:e?s)?(?i:[ _.-]?(?:\d\d?|{_QUALIFIERS.replace(' ', '|')}))*"
-        ending = f"(?:{'|'.join(keys)}){tail}"
-        if self._secrets:
-            ending += r"""|(?i:password|passwd|secret|api[ _.-]?key)(?:[\w.-]*|[\w .()-]*\\*["'])"""
-        used = r"""[_*`\])]*(?:\\*["']\]?(?:\s|\\+[nrt])*[:=,}\]]|(?: |\\+t)*[:=>])"""
-        trigger = f"(?:{ending}){used}|--[\\w-]*(?:{ending}) "
-        if self._personal:
-            people = "|".join(self._people)
-            trigger += rf"""|(?i:{people})s?\\*"(?:\s|\\+[nrt])*:(?:\s|\\+[nrt]|\[)*\{{"""
-        return trigger
 
-
-def is_secret(rule: str | None) -> bool:
-    return rule in _SECRET_ENDINGS or rule == USERS_KEY
+def _means_it(ending: str, before: str, last: str) -> bool:
+    if ending == "tokens":
+        return before in _SECRET_TOKENS
+    if ending == "token":
+        return before not in _NOT_SECRET_TOKENS
+    if ending == "sessionid":  # as one word it is a cookie's name; session_id is how runs are told apart
+        return last == ending
+    return not (ending.startswith("addr") and before in _NOT_POSTAL)
 
 
 def _by_stem(words: list[str]) -> str | None:
@@ -193,8 +175,3 @@ def _by_stem(words: list[str]) -> str | None:
 
 def _squash(key: str) -> str:
     return "".join(_words(key)).lower()
-
-
-def _any_spelling(squashed: str) -> str:
-    letters = (letter if letter.isascii() else r"[\x80-\xff]+" for letter in squashed)
-    return f"(?i:{'[^A-Za-z0-9]*'.join(letters)})"

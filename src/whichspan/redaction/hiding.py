@@ -42,7 +42,7 @@ def name_pseudonym(text: str, of_part: Callable[[str], str]) -> str:
 class Hider:
     """Serves one value. The run's memory is made only when there is something to put in it."""
 
-    __slots__ = ("_kept", "_key", "_made", "_remember", "memory")
+    __slots__ = ("_kept", "_key", "_made", "_remember", "masked", "memory")
 
     def __init__(
         self, key: HashKey, kept: frozenset[str], memory: Memory | None, remember: Callable[[], Memory]
@@ -52,6 +52,7 @@ class Hider:
         self._remember = remember
         self._made: dict[tuple[str, str], str] = {}
         self.memory = memory
+        self.masked: list[Any] = []  # values that were masked whole
 
     def hide(self, rule: str, text: str) -> str:
         """What to show in place of ``text``."""
@@ -64,6 +65,7 @@ class Hider:
         marker = markers.mask(rule)
         if type(value) is str and markers.MASK.fullmatch(value):
             return value
+        self.masked.append(value)
         for path, leaf in leaves("", value):
             if (text := scalar_text(leaf)) and path.rpartition(".")[2] not in _DESCRIPTIVE_KEYS:
                 self._learn_secret(rule, text, marker)
@@ -106,7 +108,7 @@ class Hider:
         return marker
 
     def _learn_secret(self, rule: str, text: str, marker: str) -> None:
-        if len(text) < 4 or text.lower() in self._kept:
+        if (len(text) < 4 and text.isascii()) or text.lower() in self._kept:
             return
         memory = self._memory()
         memory.learn_masked(text, marker)

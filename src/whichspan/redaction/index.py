@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from whichspan.redaction import personal
-from whichspan.redaction.shapes import compiled, follows_escape
+from whichspan.redaction.shapes import compiled
 
 Replacement = tuple[int, int, str]  # start, end, marker
 
@@ -20,7 +20,7 @@ _YEAR = (-1, 0)  # in place of an offset and a length: any spelling of a date ma
 
 # Lower case, with a space for all but ASCII letters and digits.
 _FLAT = bytes(ord(chr(byte).lower()) if bytes([byte]).isalnum() else 32 for byte in range(256))
-_after_escapes = re.compile(rb"\\[bfnrt](\w+)").findall
+_after_escapes = re.compile(rb"\\[bfnrt]([A-Za-z0-9]+)").findall
 _words = re.compile(rb"\S+").finditer
 
 
@@ -63,7 +63,7 @@ class Index:
         self.characters += len(text)
         flat = text.encode("ascii", "replace").translate(_FLAT)
         words = flat.split()
-        word = max(words, key=len) if words else b""
+        word = flat if text.isalnum() and text.isascii() else max(words, key=len, default=b"")
         if len(word) < 3 and not text.isascii():
             offset = next(index for index, character in enumerate(text) if not character.isascii())
             character, place = text[offset].lower(), (offset, len(text))
@@ -101,20 +101,22 @@ class Index:
             return True
         if self._by_character and not data.isascii():
             return True
-        return bool(self._by_word and self._words_in(data, data.translate(_FLAT)))
+        if not self._by_word:
+            return False
+        if b"\\" in data:  # the n of "\n" may or may not belong to the word after it
+            data = b" ".join([data, *_after_escapes(data)])
+        return bool(self._words_in(data.translate(_FLAT)))
 
     def _may_hold_fraction(self, data: bytes) -> bool:
         if len(self._fraction_digits) > 4 * _FEW:
             return True
         return any(map(data.translate(None, b".,").__contains__, tuple(self._fraction_digits)))
 
-    def _words_in(self, data: bytes, flat: bytes) -> set[bytes]:
+    def _words_in(self, flat: bytes) -> set[bytes]:
         by_word = self._by_word
         if len(by_word) < _FEW and not any(map(flat.__contains__, tuple(by_word))):
             return set()
         found = by_word.keys() & flat.split()
-        if b"\\" in data:
-            found |= by_word.keys() & b" ".join(_after_escapes(data)).translate(_FLAT).split()
         if self._glued:
             found.update(filter(flat.__contains__, self._glued))
         return found
@@ -130,7 +132,7 @@ class Index:
                     continue
                 start = position - offset
                 found = text[start : start + length] if start >= 0 else ""
-                if (entry := self.known.get(found.lower())) is None:
+                if (entry := self.known.get(found.lower())) is None or len(found) < length:
                     continue
                 marker, reach = entry
                 if reach is Reach.ANYWHERE:
@@ -144,13 +146,11 @@ class Index:
 
     def _candidates(self, text: str, data: bytes) -> Iterator[tuple[int, Iterable[tuple[int, int]]]]:
         flat = data.translate(_FLAT)
-        words = self._words_in(data, flat)
+        words = self._words_in(flat)
         if len(words) > 4 * _FEW:
             for match in _words(flat):
                 if match[0] in words:
                     yield match.start(), self._by_word[match[0]]
-                if match[0][1:] in words:  # after a written "\n"
-                    yield match.start() + 1, self._by_word[match[0][1:]]
             words.intersection_update(self._glued)
         for word in words:
             position = flat.find(word)
@@ -189,7 +189,7 @@ def significant_digits(number: float) -> str:
 def _end_of_whole(text: str, start: int, end: int) -> int:
     """Where the value ends if it is not part of a longer word or number, else 0."""
     before, after = text[start - 1 : start], text[end : end + 1]
-    if _joins(before) and _joins(text[start]) and not follows_escape(text, start):
+    if _joins(before) and _joins(text[start]):
         return 0
     if text[start].isdecimal() and before == "." and text[start - 2 : start - 1].isdecimal():
         return 0

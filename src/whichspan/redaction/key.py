@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import os
 from pathlib import Path
+from typing import Literal, overload
 
 from whichspan.guard import warn_once
 from whichspan.store.folder import create_private, prepare_folder
@@ -24,6 +25,14 @@ class HashKey:
         material = hashlib.blake2b(secret.encode("utf-8", "surrogatepass")).digest()
         self._fresh = hashlib.blake2b(key=material, digest_size=8).copy
         self.fingerprint = hashlib.blake2b(key=material, digest_size=4, person=b"fingerprint").hexdigest()
+
+    @overload
+    @classmethod
+    def load(cls, store_dir: Path, create: Literal[True] = True) -> "HashKey": ...
+
+    @overload
+    @classmethod
+    def load(cls, store_dir: Path, create: bool) -> "HashKey | None": ...
 
     @classmethod
     def load(cls, store_dir: Path, create: bool = True) -> "HashKey | None":

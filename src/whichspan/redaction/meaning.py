@@ -4,7 +4,11 @@ from typing import Any
 
 from whichspan.redaction import personal
 from whichspan.redaction.shapes import compiled
-from whichspan.redaction.words import PLACEHOLDERS, word_set
+from whichspan.redaction.words import COMMON, PLACEHOLDERS, word_set
+
+ABOUT_A_PERSON = frozenset(
+    {personal.NAME, personal.EMAIL, personal.PHONE, personal.ADDRESS, personal.BIRTH_DATE, personal.SSN}
+)
 
 _JSON_TYPES = word_set("string integer number boolean object array null")
 _SCHEMA_KEYS = word_set("""
@@ -19,9 +23,9 @@ _FORMS = {
     personal.IBAN: r"[A-Za-z]{2}\d\d[A-Za-z0-9 -]{8,40}",
     personal.ID_NUMBER: r"(?=\D{0,24}\d)[\w ./-]{5,24}",
     personal.BIRTH_DATE: r"(?=\D{0,24}\d).{1,48}",
-    personal.NAME: r"[^/_\0]{1,120}",  # a repository's full_name has a slash
+    personal.NAME: r"(?!\S*\w\w\.[a-z]{2})[^/_\0]{1,120}",  # not a repository, a function or a file
     # Not a host, a URL, a file, a cell or a wallet.
-    personal.ADDRESS: r"(?s)(?!0x|[\w.-]*+:[/\d]|[\d.]{7,15}\Z(?<=\.\d)|\S*[.:]\S*\Z|localhost\Z|\w{26,}\Z).{1,400}",
+    personal.ADDRESS: r"(?s)-?\d++\.\d++|(?!0x|[\w.-]*+:[/\d]|[^\s.:]*+[.:]\S*+\Z|localhost\Z|[A-Za-z\d]{26,}+\Z).{1,1000}",
 }
 
 
@@ -34,8 +38,25 @@ def kind_of(rule: str, text: str) -> str | None:
     return rule
 
 
+def is_blank(text: str) -> bool:
+    return not text.strip("*. ") or text.lower() in PLACEHOLDERS
+
+
 def looks_like_a_name(text: str) -> bool:
-    return len(text) <= 80 and compiled(r"(?:[^\W\d_]++[ ,.'\u2019-]{0,2}+){1,6}").fullmatch(text) is not None
+    """Not an identifier, a slug or a file's name."""
+    if len(text) > 80 or (text.islower() and ("-" in text or "." in text)):
+        return False
+    return compiled(r"(?:[^\W\d_]++[ ,.'\u2019-]{0,2}+){1,6}").fullmatch(text) is not None
+
+
+def is_a_full_name(text: str) -> bool:
+    words = text.split()
+    return (
+        2 <= len(words) <= 4
+        and text.istitle()
+        and looks_like_a_name(text)
+        and not COMMON.issuperset(text.lower().split())
+    )
 
 
 def is_schema(node: dict[str, Any]) -> bool:

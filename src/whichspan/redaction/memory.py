@@ -1,10 +1,7 @@
 """Decides which hidden values a run follows, in which spellings, and bounds what runs remember."""
 
-import json
 import os
 import threading
-from collections.abc import Iterator
-from urllib.parse import quote, quote_plus, unquote
 
 from whichspan.guard import warn_once
 from whichspan.redaction import personal
@@ -44,9 +41,6 @@ class Memory:
     def learn(self, text: str, marker: str, reach: Reach) -> None:
         with _lock:
             self.version += self.index.add_text(text, marker, reach)
-            if not (text.isascii() and text.replace(" ", "").isalnum()):
-                for spelling in _escaped_spellings(text):
-                    self.index.add_text(spelling, marker, reach)
 
     def learn_date(self, iso: str, marker: str) -> None:
         with _lock:
@@ -65,7 +59,7 @@ class Memory:
     def learn_masked(self, text: str, marker: str) -> None:
         """Follow a secret, or a value hidden by path, if it is distinctive enough."""
         text = text.strip()
-        if len(text) < 4 or markers.ANY.fullmatch(text):
+        if len(text) < (4 if text.isascii() else 2) or markers.ANY.fullmatch(text):
             return
         if len(text) < 40 and compiled(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?").fullmatch(
             text
@@ -73,17 +67,21 @@ class Memory:
             self._learn_number(text.lstrip("-"), marker)
         elif len(text) > 2 * _PIECE:
             # In pieces, so that a part quoted later is found as well.
-            for piece in compiled(rf"(?s)\S.{{0,{_PIECE}}}\S*+(?:.{{1,40}}\Z)?").findall(
+            for piece in compiled(rf"(?s)\S.{{0,{_PIECE}}}[A-Za-z0-9]*+(?:.{{1,40}}\Z)?").findall(
                 text[: MAX_CHARACTERS // 2]
             ):
                 self.learn(piece, marker, Reach.ANYWHERE if len(piece) > 40 else Reach.WORD)
-        elif text.isalpha() or all(word in COMMON for word in text.lower().replace("_", " ").split()):
-            if text.isalpha() and (len(text) >= 6 or not text.isascii()) and text.lower() not in COMMON:
+        elif text.isalpha():
+            if text.lower() in COMMON:
+                return
+            if len(text) >= 6 or not text.isascii():
                 self.learn(text, marker, Reach.ANYWHERE if len(text) >= 12 else Reach.WORD)
-            elif text.count(" ") > 1:
-                self.learn(text, marker, Reach.WORD)
-        else:
+            elif not text.isupper():  # short, but it may be a name
+                self.learn(text, marker, Reach.CAPITALISED)
+        elif text.count(" ") > 1 or not COMMON.issuperset(text.lower().replace("_", " ").split()):
             self.learn(text, marker, Reach.ANYWHERE if len(text) >= 8 and " " not in text else Reach.WORD)
+            if " " in text:  # as a query string spells it
+                self.learn(text.replace(" ", "+"), marker, Reach.WORD)
 
     def _learn_number(self, text: str, marker: str) -> None:
         number = float(text)
@@ -129,17 +127,6 @@ def _newest(index: Index, masked: bool) -> list[tuple[str, tuple[str, Reach]]]:
             room -= len(entry[0])
             kept.append(entry)
     return kept[::-1]
-
-
-def _escaped_spellings(text: str) -> Iterator[str]:
-    """As it reads inside JSON, a repr or a URL."""
-    if compiled(r"[\w.-]*+").fullmatch(text) and text.isascii():
-        return
-    spellings = {json.dumps(text)[1:-1], repr(text)[1:-1]}
-    if len(text) <= _PIECE:
-        data = text.encode("utf-8", "replace")
-        spellings |= {quote(data, safe=""), quote_plus(data), unquote(text)}
-    yield from (spelling for spelling in spellings if spelling != text and len(spelling) >= 4)
 
 
 class RecentTraces(dict[int, Memory]):

@@ -1,30 +1,44 @@
 """Keys and values written out in text: reprs, environment dumps, headers, query strings, YAML, XML, flags."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 
 from whichspan.redaction import personal
-from whichspan.redaction.fields import BARE_NAME, HINTS, KEEP, LOCALITY, USERS_KEY, Fields, is_secret
-from whichspan.redaction.meaning import kind_of, looks_like_a_name
+from whichspan.redaction.fields import (
+    BARE_NAME,
+    HINTS,
+    KEEP,
+    LOCALITY,
+    PERSON,
+    SECRET_RULES,
+    USERS_KEY,
+    Fields,
+)
+from whichspan.redaction.meaning import is_blank, kind_of, looks_like_a_name
 from whichspan.redaction.shapes import SEPARATOR, Finding, compiled, text_before
 from whichspan.redaction.words import COMMON, PLACEHOLDERS
 from whichspan.values import markers
 
 # Separators are rarer than words, so they are found first and the key is read backwards from each.
-_SEPARATORS = r"""=>|[:=](?!=|//)|>|,(?<=["'],)|--(?<![\w-]--)([A-Za-z][\w-]{1,60}+) (?!-)"""
+_SEPARATORS = (
+    r"""[:=>,"-](?:(?<==)>|(?<=[:=])(?!=|//)|(?<=>)|(?<=["'],)|(?<=") (?=value=)"""
+    r"""|(?<=-)(?<![\w-]-)-([A-Za-z][\w-]{1,60}+) (?!-))"""
+)
 _KEY_BACKWARDS = r"""[ \t]*+(?:\]?(["'])\\*+([\w .()\[\]-]++)|[*`\]]{0,2}([\w.-]++(?: [A-Za-z]++){0,3}))"""
 _OPENING = r"""[ \t]*+(?:\*\*[ \t]++)?(?:\n[ \t]*+(?=["'{\[]))?(?:[A-Z]\w{0,40}+\((?=b?["']))?(?:[bru]?(\\*+["'`]))?"""
 _NAMED_VALUE = r"""\s*+\\*+["']?value\\*+["']?\s?[:=]"""
+_PAIR_OPENING = r"""["']\\*b?[(\[]"""  # backwards
 _BARE_SECRET = r"""(?:[^\s\0,;&"'<\\]|[,;&](?![\w.-]{1,40}+=|\s|\0|\Z)|["'<](?=\w)|\\(?![nrt"']))++"""
 _SCHEME = r"(?i:bearer|basic|token|bot|apikey|api-key|negotiate|ntlm) ++"
 _REST_OF_LINE = r"""(?:[^\0\r\n"'\\]|\\(?![nr"'])|(?<==)"[^\0\r\n"]{0,4096}+")++"""
-_CODE = r"""[a-z_][\w.]{0,80}+(?:\(\)|[(\[]["']|\([a-z_.]++[,)])|\$\{\w++\}|\$[A-Z_]++\b|\{[\w.]*+\}|%s|<[a-zA-Z _-]++>"""
+_CODE = r"""[a-z_][\w.]{0,80}+(?:\(\)|[(\[]["']|\([a-z_.]++[,)])|\$\{\w++\}|\$[A-Z_]++\b|\{[a-z_.]*+\}|%s|<[a-zA-Z _-]++>"""
 _CAPITALISED = r"[^\W\d_a-z][^\W\d_]*+(?:['-][^\W\d_]++)?"
 _BARE_PERSONAL = {
-    personal.NAME: rf"{_CAPITALISED}(?: {_CAPITALISED}(?![:=])){{0,3}}|(?<==)[^\W\d_]++(?:(?:\+|%20)[^\W\d_]++)*+",
+    personal.NAME: rf"{_CAPITALISED}(?: {_CAPITALISED}(?![:=])){{0,3}}|(?<==)[^\W\d_]++(?:\+[^\W\d_]++)*+",
     personal.ADDRESS: r"""\d(?:[^\0\r\n"'\\;&|()=.]|\.(?! )){3,120}(?<=\w)(?![\w=])""",
     personal.BIRTH_DATE: personal.DATE + r"|datetime\.date(?:time)?\([\d, ]{8,40}\)",
-    personal.PHONE: r"(?:\+|%2B)?[(\d][\d ().-]{5,22}\d",
+    personal.PHONE: r"\+?[(\d][\d ().-]{5,22}\d",
     personal.CARD: r"\d[\d -]{10,22}\d",
     personal.SSN: r"\d{3}[ -]?\d\d[ -]?\d{4}",
     personal.IBAN: r"[A-Z]{2}\d\d[A-Z0-9]{8,30}",
@@ -32,6 +46,7 @@ _BARE_PERSONAL = {
     personal.EMAIL: r"[\w.+-]{1,64}+@[\w.-]{0,200}\w",
 }
 _NEAR = 200
+_RECORD_EDGE = r"[{}()\0]|\n\n"
 
 
 def find_pairs(text: str, fields: Fields) -> Iterator[Finding]:
@@ -50,7 +65,7 @@ def find_pairs(text: str, fields: Fields) -> Iterator[Finding]:
                 yield start, end, found
                 if found in personal.KINDS:
                     people.append(start)
-    yield from _beside_personal_data(text, names, people)
+    yield from _in_a_persons_record(text, names, people, fields)
 
 
 def _key_at(text: str, separator: re.Match[str], fields: Fields) -> tuple[str, str, int] | None:
@@ -58,23 +73,23 @@ def _key_at(text: str, separator: re.Match[str], fields: Fields) -> tuple[str, s
     position = separator.end()
     if separator[1]:
         name, rule = separator[1], fields[separator[1]]
-        return (name, rule, position) if rule and is_secret(rule) else None
-    backwards = text[max(separator.start() - 96, 0) : separator.start()][::-1]
+        return (name, rule, position) if rule in SECRET_RULES else None
+    is_attribute = separator[0] == '" '  # <add key="ApiKey" value="...">
+    key_end = separator.start() + is_attribute
+    backwards = text[max(key_end - 96, 0) : key_end][::-1]
     key = compiled(_KEY_BACKWARDS).match(backwards)
     if key is None:
         return None
     name, beyond = (key[2] or key[3])[::-1], backwards[key.end() : key.end() + 8]
-    if beyond[:1] == "\\" and name[0] in "nrt" and len(name) > 1:
-        name = name[1:]
     rule = fields[name] if key[2] or " " not in name else fields.phrase(name.split() or [name])
     if rule is None or (rule in HINTS and rule not in (BARE_NAME, LOCALITY)):
         return None
     if separator[0] == ">" and (beyond[:1] not in ("<", ":") or " " in name):
         return None
-    if separator[0] == ",":
+    if separator[0] == "," or is_attribute:
         if named := compiled(_NAMED_VALUE).match(text, position):
             position = named.end()
-        elif not (is_secret(rule) and compiled(r"""["']\\*b?[(\[]""").match(beyond)):
+        elif rule not in SECRET_RULES or not (name[:2] == "--" or compiled(_PAIR_OPENING).match(beyond)):
             return None
     return name, rule, position
 
@@ -87,17 +102,17 @@ def _values(text: str, position: int, key: str, rule: str, separator: str) -> It
         end = _closing_quote(text, start, opening[1])
         if separator == "," and text[start:end].lower() in COMMON:  # a list of field names
             return
-    elif separator == "," and start == position + 1 and text[position] == " " and text[position - 1] == ",":
+    elif separator == ",":
         return
     elif hidden := markers.HIDDEN.match(text, start):
         yield start, hidden.end(), KEEP
         return
-    elif text[start : start + 1] in ("{", "[", "(") and (is_secret(rule) or rule == KEEP):
+    elif text[start : start + 1] in ("{", "[", "(") and (rule in SECRET_RULES or rule == KEEP):
         yield from _inside_brackets(text, start, rule)
         return
     elif separator == ">":
         end = _end_of(r"[^<\0]{1,4096}+(?=</)", text, start)
-    elif is_secret(rule) or rule == KEEP:
+    elif rule in SECRET_RULES or rule == KEEP:
         start, end = _bare_secret(text, start, key, rule, separator, spaced=start > position)
     else:
         kind = personal.NAME if rule in (BARE_NAME, LOCALITY) else rule
@@ -106,7 +121,7 @@ def _values(text: str, position: int, key: str, rule: str, separator: str) -> It
     if rule in personal.KINDS:
         if found := kind_of(rule, value):
             yield start, end, found
-    elif value.strip("*. ") and value.lower() not in PLACEHOLDERS:
+    elif not is_blank(value):
         yield start, end, rule
 
 
@@ -133,6 +148,8 @@ def _bare_secret(text: str, start: int, key: str, rule: str, separator: str, spa
         return start, start
     if (after_scheme := _end_of(_SCHEME, text, start)) > start:
         start = after_scheme
+        if compiled(_CODE).match(text, start):
+            return start, start
     elif rule == "cookie" and compiled(r"[\w.-]{1,80}+=").match(text, start):
         return start, _end_of(r"""(?:[^\s\0"'\\]|(?<=;) |(?<==)"[^\s\0"]*+")++""", text, start)
     elif _takes_the_line(text, start, key, separator):
@@ -144,7 +161,6 @@ def _bare_secret(text: str, start: int, key: str, rule: str, separator: str, spa
     is_folder = key in ("PWD", "OLDPWD") and value.startswith("/")
     if is_variable or is_prose or is_folder:
         return start, start
-    # Punctuation may be the end of the secret. What is followed is the part that surely is.
     return start, start + len(value)
 
 
@@ -160,7 +176,7 @@ def _takes_the_line(text: str, start: int, key: str, separator: str) -> bool:
     if separator != "=" or not key.isupper() or key.endswith("PWD"):
         return False
     before = text_before(text, start - len(key) - 1, 8)
-    starts_line = not before or before.endswith(("\n", "\\n", "export "))
+    starts_line = not before or before.endswith(("\n", "export "))
     return (
         starts_line
         and compiled(r"[^\s\0]{1,256}+(?: [^\s\0=]{1,64}+){1,8}+(?:[\r\n\0]|\Z)").match(text, start)
@@ -209,18 +225,17 @@ def _inside_brackets(text: str, start: int, rule: str) -> Iterator[Finding]:
     yield position, position, KEEP  # says how far the text has been read
 
 
-def _beside_personal_data(text: str, names: list[Finding], people: list[int]) -> Iterator[Finding]:
-    """A ``name`` or a ``city`` is personal if other personal data stands in the same record."""
-    nearest = 0
-    for start, end, rule in names if people else ():
-        while nearest + 1 < len(people) and people[nearest + 1] < start:
-            nearest += 1
-        between = (
-            text[min(end, other) : max(start, other)]
-            for other in people[nearest : nearest + 2]
-            if abs(other - start) < _NEAR
+def _in_a_persons_record(
+    text: str, names: list[Finding], people: list[int], fields: Fields
+) -> Iterator[Finding]:
+    """A ``name`` or a ``city`` is personal beside other personal data, or in a record such as ``User(...)``."""
+    for start, end, rule in names:
+        before = compiled(_RECORD_EDGE).split(text[max(start - _NEAR, 0) : start])
+        after = compiled(_RECORD_EDGE).split(text[end : end + _NEAR], maxsplit=1)[0]
+        is_beside = bisect_left(people, start - len(before[-1])) < bisect_left(people, end + len(after) + 1)
+        owner = (
+            compiled(r"""[\[ :="'\\]*+([A-Za-z_]++)""").match(before[-2][::-1]) if len(before) > 1 else None
         )
-        if looks_like_a_name(text[start:end]) and any(
-            not compiled(r"[{}()\0]|\n\n").search(gap) for gap in between
-        ):
+        is_owned = owner and rule == BARE_NAME and fields[owner[1][::-1]] == PERSON
+        if (is_beside or is_owned) and looks_like_a_name(text[start:end]):
             yield start, end, personal.NAME if rule == BARE_NAME else LOCALITY

@@ -28,7 +28,7 @@ def normal_form(kind: str, text: str) -> str:
         text = unicodedata.normalize("NFKC", text)
     text = text.casefold()
     if kind == EMAIL:
-        return text.strip().replace("%40", "@").replace("%2b", "+")
+        return text.strip()
     if kind == BIRTH_DATE and (readings := date_readings(text)):
         return readings[0]
     if text.isalnum():

@@ -9,7 +9,6 @@ from whichspan.redaction.shapes import (
     Finding,
     Shape,
     compiled,
-    follows_escape,
     starts_word,
     text_before,
 )
@@ -24,9 +23,9 @@ _BIG_NETWORKS = (
 _CARD_WORDS = r"(?i)card|visa|amex|maestro|\bcc\b|\bpan\b"
 _REFERENCE_BEFORE = (
     r"(?i)(?:order|invoice|tracking|trace|transaction|ticket|booking|reference|ref|serial|timestamp|imei|sku"
-    r"|isbn|part|[a-z]_id)s?(?:[ _-]?(?:id|number|no))?(?: is)?[\s\\\"':=#/.*-]{0,6}\Z"
+    r"|isbn|part|(?:trace|span|item|product|message|event|request)[ _]?id)s?(?:[ _-]?(?:id|number|no))?(?: is)?[\s\\\"':=#/.*-]{0,6}\Z"
 )
-_NUMBER_START = r"(?:^|[^A-Za-z0-9.]|[^0-9]\.|\\[bfnrt]|%[0-9A-Fa-f]{2})"
+_NUMBER_START = r"(?:^|[^A-Za-z0-9.]|[^0-9]\.|\\[bfnrt])"
 _GAP = r"(?:[ .-]|\xc2\xa0)"
 
 
@@ -42,21 +41,14 @@ def _is_a_reference(text: str, start: int) -> bool:
 
 
 def _emails(text: str) -> Iterator[Finding]:
-    for domain in compiled(
-        r"(?:@|%40)(?:[^\W_][\w-]{0,62}+\.){1,8}([A-Za-z]{2,24}+|[^\W\d_]{2,24}+)"
-    ).finditer(text):
+    for domain in compiled(r"@(?:[^\W_][\w-]{0,62}+\.){1,8}([A-Za-z]{2,24}+|[^\W\d_]{2,24}+)").finditer(text):
         at = domain.start()
         backwards = text[max(at - 64, 0) : at][::-1]
         # Scripts that put no spaces between words end the name too.
-        local = compiled(r"(?:[\w.+-](?<![\u2e80-\ud7ff])|[Bb]2%|'(?=[A-Za-z]\b))+").match(backwards)
+        local = compiled(r"(?:[\w.+-](?<![\u2e80-\ud7ff])|(?<=[A-Za-z])'(?=[OoDd]\b))+").match(backwards)
         if local is None or domain[1] in _FILE_TYPES:
             continue
         start = at - local.end()
-        if start and text[start - 1] in "\\%":
-            start = next(
-                (after for after in range(start + 1, min(start + 6, at)) if follows_escape(text, after)),
-                start,
-            )
         start = at - len(text[start:at].lstrip(".+-"))
         is_login = (
             compiled(r"://(?:[^\s/]*:)?\Z").search(text, max(start - 64, 0), start) or text[start:at] == "git"
@@ -72,8 +64,6 @@ def _cards(text: str) -> Iterator[Finding]:
         start, position = match.span()
         if match[1]:
             position = start + 5  # the number may start at the next group, after a year or a quantity
-        elif start and text[start - 1] == "%":
-            start += 2
         # An expiry date or a security code may follow in the same spacing.
         last_gap = text.rfind(match[1], start, match.end()) if match[1] else -1
         for end in (match.end(), last_gap):
@@ -90,11 +80,14 @@ def _is_card(text: str, start: int, end: int) -> bool:
     if digits[0] == "1" and not (digits.startswith("1800") and len(digits) == 15):  # a timestamp
         return False
     near = text_before(text, start, 40) + text[end : end + 16].partition(SEPARATOR)[0]
-    if not compiled(_BIG_NETWORKS).fullmatch(digits) and not compiled(_CARD_WORDS).search(near):
+    is_said_to_be_a_card = compiled(_CARD_WORDS).search(near)
+    if not is_said_to_be_a_card and (
+        not compiled(_BIG_NETWORKS).fullmatch(digits) or _is_a_reference(text, start)
+    ):
         return False
     from stdnum import luhn  # imported late: it takes longer than the rest of redaction together
 
-    return bool(luhn.is_valid(digits)) and not _is_a_reference(text, start)
+    return bool(luhn.is_valid(digits))
 
 
 def _ibans(text: str) -> Iterator[Finding]:
@@ -159,7 +152,7 @@ def _announced(rule: str, words: str, value: str) -> Shape:
 
 
 PERSONAL_SHAPES = (
-    Shape(r"[\w.+\x80-\xff-](?:@|%40)[\w\x80-\xff-]+\.[\w\x80-\xff]", _emails),
+    Shape(r"[\w.+\x80-\xff-]@[\w\x80-\xff-]+\.[\w\x80-\xff]", _emails),
     Shape(
         rf"{_NUMBER_START}(?:(?:[02-9]\d{{11,18}}|1800\d{{11}})(?:\D|$)|\d{{4}}{_GAP}\d{{4}}(?:\d\d)?{_GAP}\d{{4}})",
         _cards,

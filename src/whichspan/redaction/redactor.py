@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from whichspan.conventions import tool_call
 from whichspan.policy.schema import Redact, name_matches
 from whichspan.redaction import personal
 from whichspan.redaction.by_path import Paths
@@ -12,7 +13,9 @@ from whichspan.redaction.key import HashKey
 from whichspan.redaction.meaning import kind_of
 from whichspan.redaction.memory import Memory, RecentTraces
 from whichspan.redaction.rules import Rules
+from whichspan.redaction.unescaped import has_escapes
 from whichspan.redaction.walk import Container, Walk
+from whichspan.values import markers
 from whichspan.values.snapshot import encode
 
 
@@ -84,6 +87,10 @@ class RunRedactor:
             return data if (redacted := self.text(text)) is text else encode(redacted)
         return encode(holder[0]) if self._redact(holder, root, paths) else data
 
+    def mentions(self, data: bytes) -> bool:
+        """False if this JSON surely holds none of the values that the run has learned."""
+        return self._known() is not None and (self._may_know(data) or has_escapes(data))
+
     def text(self, text: str) -> str:
         if self._is_clean(text.encode("utf-8", "replace")):
             return text
@@ -95,26 +102,22 @@ class RunRedactor:
         """A span attribute's value, judged by its key and its content."""
         return next(iter(self._attributes({key: value}).values()))
 
-    def span_attributes(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
+    def span_attributes(self, attributes: Mapping[str, Any], span_name: str = "") -> dict[str, Any]:
         """The attributes of a span that other code made. ``[redact.paths]`` applies if it is a tool's."""
         attributes = dict(attributes)
-        if self._redactor.settings.paths:
-            self._hide_tool_paths(attributes)
+        call = tool_call(span_name, attributes) if self._redactor.settings.paths else None
+        if call is not None and (paths := self._redactor.paths_for(call.name)):
+            for root, key in (("arguments", call.arguments_key), ("result", call.result_key)):
+                if key is not None and root in paths.roots:
+                    attributes[key] = self._without_paths(attributes[key], root, paths.through_envelopes())
         return self._attributes(attributes)
 
-    def _hide_tool_paths(self, attributes: dict[str, Any]) -> None:
-        from whichspan.conventions import tool_call
-
-        call = tool_call("", attributes)
-        if call is None or not (paths := self._redactor.paths_for(call.name)):
-            return
-        hider = self._hider()
-        for root, key in (("arguments", call.arguments_key), ("result", call.result_key)):
-            if key is not None and paths.hide(holder := [_editable(attributes[key])], root, hider):
-                is_json = type(attributes[key]) is str and holder[0].startswith("[redacted:")
-                attributes[key] = encode(holder[0]).decode() if is_json else _as_attribute(holder[0])
-        if hider.memory is not None:
-            self._redactor.recent.settle(self._trace_id, hider.memory)
+    def _without_paths(self, value: Any, root: str, paths: Paths) -> Any:
+        holder = [_editable(value)]
+        if not self._redact(holder, root, paths):
+            return value
+        is_masked_whole = type(holder[0]) is str and markers.MASK.fullmatch(holder[0])
+        return encode(holder[0]).decode() if is_masked_whole else _as_attribute(holder[0])
 
     def _attributes(self, attributes: dict[str, Any]) -> dict[str, Any]:
         editable = _editable(attributes)
@@ -142,11 +145,14 @@ class RunRedactor:
         version = self.version
         hider = self._hider()
         changed = paths is not None and isinstance(holder, list) and paths.hide(holder, root, hider)
-        walk = Walk(self._redactor.rules, hider)
-        walk.redact(holder)
+        if changed:
+            # A password or a name inside a value hidden by path is still to be followed on its own.
+            masked, hider.masked = {"": hider.masked}, []
+            Walk(self._redactor.rules, hider).redact(masked)
+        changed |= Walk(self._redactor.rules, hider).redact(holder)
         if hider.memory is not None and (hider.memory.version != version or not version):
             self._redactor.recent.settle(self._trace_id, hider.memory)
-        return changed or walk.changed
+        return changed
 
     def _hider(self) -> Hider:
         return Hider(self._redactor.key, self._redactor.rules.kept, self._known(), self._remember)

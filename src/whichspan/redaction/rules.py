@@ -8,16 +8,17 @@ import re2
 
 from whichspan.policy.patterns import compile_pattern
 from whichspan.policy.schema import Redact
+from whichspan.redaction import key_triggers, unescaped
 from whichspan.redaction.fields import Fields
 from whichspan.redaction.pairs import find_pairs
 from whichspan.redaction.personal_shapes import PERSONAL_SHAPES
 from whichspan.redaction.secret_shapes import SECRET_SHAPES
 from whichspan.redaction.shapes import SEPARATOR, Finding, Shape, compiled
+from whichspan.redaction.tables import find_columns
 
 Scan = Callable[[bytes], list[int]]
 
-# Other JSON writers escape characters that need no escaping. Only decoding shows what these stand for.
-_ESCAPES = Shape(r"\\u[0-9A-Fa-f]{4}|\\/", lambda _text: iter(()))
+_ESCAPES = Shape(unescaped.TRIGGER, lambda _text: iter(()))
 
 
 class Rules:
@@ -30,8 +31,16 @@ class Rules:
             self._shapes += SECRET_SHAPES
         if settings.preset == "standard":
             self._shapes += PERSONAL_SHAPES
-        if keys := self.fields.trigger():
-            self._shapes.append(Shape(keys, functools.partial(find_pairs, fields=self.fields)))
+        if self.fields.secrets or self.fields.users_keys:
+            in_use = key_triggers.key_in_use(self.fields)
+            if self.fields.personal:
+                in_use += "|" + key_triggers.person_in_use(self.fields)
+            as_heading = key_triggers.key_as_heading(self.fields)
+            # Keys come first: of two rules that find the same text, theirs says more.
+            self._shapes[:0] = [
+                Shape(in_use, functools.partial(find_pairs, fields=self.fields)),
+                Shape(as_heading, functools.partial(find_columns, fields=self.fields)),
+            ]
         self._triggered = _scanner([shape.trigger for shape in self._shapes])
         # A pattern tied to the ends of a string cannot be tried on many strings at once.
         self._anchored = any(
@@ -45,13 +54,15 @@ class Rules:
     def _suspect(self, data: bytes) -> Any:
         return self._anchored or b"\\" in data or self._triggered(data) or self._any_pattern(data)
 
-    def find(self, text: str) -> Iterator[Finding]:
+    def find(self, text: str) -> list[Finding]:
         """What the rules find in one or more strings, joined by SEPARATOR."""
         data = text.encode("utf-8", "replace")
+        findings: list[Finding] = []
         for number in sorted(self._triggered(data)):
-            yield from self._shapes[number].find(text)
+            findings += self._shapes[number].find(text)
         if self.patterns and (self._anchored or self._any_pattern(data)):
-            yield from self._find_patterns(data.decode())
+            findings += self._find_patterns(data.decode())
+        return findings
 
     def _find_patterns(self, text: str) -> Iterator[Finding]:
         offset = 0

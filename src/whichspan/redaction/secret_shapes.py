@@ -89,8 +89,8 @@ SECRET_SHAPES = (
     ),
     _shape(
         "token",
-        rf"(?i:bearer)(?:{SPACE}|%20)+[\w.~+/-]{{6}}",
-        r"(?i:bearer)(?:[ \t]|%20)++((?a:[\w.~+/-]){5,}(?a:[\w~+/-])=*+)",
+        rf"(?i:bearer){SPACE}+[\w.~+/-]{{6}}",
+        r"(?i:bearer)[ \t]++((?a:[\w.~+/-]){5,}(?a:[\w~+/-])=*+)",
         _is_not_a_word,
     ),
     _shape(
@@ -125,10 +125,10 @@ SECRET_SHAPES = (
     _shape(
         "password",
         r"(?i:pass(?:word|code|phrase)|api[ _-]?key|token|secret|pin|cvv)(?: (?:is|was|to))? \\*[\"'`]"
-        r"|(?i:pass(?:word|code|phrase)|api[ _-]?key|token|secret|pin|cvv) (?:is|was)\b"
+        r"|(?i:pass(?:word|code|phrase)|api[ _-]?key|token|secret|pin|cvv) (?:is|was|provided|used|given)\b"
         r"|(?i:password) (?:to )?[A-Za-z]*[^A-Za-z\s,.]|(?:PIN|CVV) \d",
         r"""(?i:\bpass(?:word|code|phrase)|\bapi[ _-]?key)(?: (?:is|was|to))? ["'`]([^\s\0"'`]{4,128}+)["'`]"""
-        r"""|(?i:\bpass(?:word|code|phrase)|\bapi[ _-]?key|\btoken|\bsecret) (?:is|was):? ["'`]?"""
+        r"""|(?i:\bpass(?:word|code|phrase)|\bapi[ _-]?key|\btoken|\bsecret) (?:is|was|(?:provided|used|given)(?=:)):? ["'`]?"""
         r"""([^\s\0"'`]{4,256}[^\s\0"'`.,;:!?)])"""
         r"""|(?i:\bpassword) (?:to )?([A-Za-z]{2,64}+\d[^\s\0"'`]{1,128}[^\s\0"'`.,;:!?)]|[A-Za-z]{5,64}+\d)"""
         r"""|(?:(?i:\bpin|\bcvv) (?:is|was)|\bPIN|\bCVV) (\d{3,8}+)\b""",

@@ -11,10 +11,8 @@ Finder = Callable[[str], Iterator[Finding]]
 SEPARATOR = "\0"
 
 # For triggers (RE2), which see JSON: the start of a word, and white space, perhaps escaped.
-START = r"(?:^|[^A-Za-z0-9]|\\[bfnrt]|%[0-9A-Fa-f]{2})"
+START = r"(?:^|[^A-Za-z0-9]|\\[bfnrt])"
 SPACE = r"(?:\s|\\+[nrt])"
-
-_ends_with_escape = re.compile(r"(?:\\[bfnrt]|%[0-9A-Fa-f]{2}|\\u[0-9A-Fa-f]{4}|\\x[0-9a-f]{2})\Z").search
 
 
 class Shape:
@@ -35,13 +33,8 @@ def compiled(pattern: str) -> re.Pattern[str]:
 
 
 def starts_word(text: str, position: int) -> bool:
-    """Whether a word can start here. The ``n`` of a written ``\\n`` is not a letter of it."""
     before = text[position - 1] if position else " "
-    return not (before.isascii() and before.isalnum()) or follows_escape(text, position)
-
-
-def follows_escape(text: str, position: int) -> bool:
-    return _ends_with_escape(text, max(position - 6, 0), position) is not None
+    return not (before.isascii() and before.isalnum())
 
 
 def text_before(text: str, position: int, length: int) -> str:
