@@ -191,12 +191,13 @@ def test_each_violation_is_counted_in_a_metric():
 
         reader = InMemoryMetricReader()
         metrics.set_meter_provider(MeterProvider([reader]))
-        whichspan.instrument({"contract": [{"tool": "rates", "path": "result[*]", "min": 1, "on_violation": "mark"}]})
+        contract = {"tool": "rates", "path": "result[*]", "min": 1, "on_violation": "mark"}
+        whichspan.instrument({"contract": [contract]})
         with whichspan.run("quote"):
             whichspan.tool(lambda: [0, 5, 0], name="rates")()
             whichspan.milestone("priced", passed=False)
         for metric in reader.get_metrics_data().resource_metrics[0].scope_metrics[0].metrics:
-            print(metric.name, [(*point.attributes.values(), point.value) for point in metric.data.data_points])
+            print(metric.name, [(*each.attributes.values(), each.value) for each in metric.data.data_points])
     """
     write({"app.py": script})
     assert execute("python", "app.py").stdout.splitlines() == [

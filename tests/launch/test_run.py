@@ -48,7 +48,8 @@ QUIET["PATH"] = sysconfig.get_path("scripts")
 
 
 def policy(*tools, more=""):
-    return f'[instrument]\ntools = {list(tools)}\n[export]\nlocal = true\n[[contract]]\ntool = "fx_rate"\nmin = 1\n{more}'
+    contract = '[[contract]]\ntool = "fx_rate"\nmin = 1'
+    return f"[instrument]\ntools = {list(tools)}\n[export]\nlocal = true\n{contract}\n{more}"
 
 
 @pytest.mark.parametrize("defined_in", ["the script", "a module"])
@@ -136,8 +137,13 @@ def test_methods_nested_functions_and_assigned_names_can_be_listed():
         to_base_two = functools.partial(int, base=2)
         answer()
     """
-    listed = 'runs = ["app:answer"]\nsteps = ["app:Writer.*", "app:answer.inner"]\ntools = ["app:*", "app:to_base_two"]'
-    write({"app.py": script, "whichspan.toml": f"[instrument]\n{listed}"})
+    listed = """
+        [instrument]
+        runs = ["app:answer"]
+        steps = ["app:Writer.*", "app:answer.inner"]
+        tools = ["app:*", "app:to_base_two"]
+    """
+    write({"app.py": script, "whichspan.toml": listed})
     execute("whichspan", "run", "app.py")
     (run,) = stored_runs()
     assert [(step.kind, step.name) for step in run.steps] == [

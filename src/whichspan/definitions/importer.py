@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any
 
 import wrapt
 
@@ -62,7 +61,9 @@ class Importer:
             if pattern not in self.matched and pattern.module == name and not is_glob(name):
                 warn_once(unmatched_pattern(pattern))
 
-    def _found_by_others(self, name: str, path: Sequence[str] | None, target: ModuleType | None) -> Any:
+    def _found_by_others(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None
+    ) -> ModuleSpec | None:
         later = sys.meta_path[sys.meta_path.index(self) + 1 :]
         return next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
 

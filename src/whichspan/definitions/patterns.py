@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 from whichspan.policy.schema import Instrument, name_matches
 from whichspan.values.objects import is_library_file
 
+Kind = Literal["run", "step", "tool"]
+
 
 def is_glob(text: str) -> bool:
     return any(character in text for character in "*?[")
@@ -15,7 +17,7 @@ def is_glob(text: str) -> bool:
 
 class Pattern(NamedTuple):
     text: str
-    kind: Literal["run", "step", "tool"]
+    kind: Kind
     module: str
     function: str
 
@@ -35,8 +37,12 @@ class Pattern(NamedTuple):
 
 def patterns_of(settings: Instrument) -> list[Pattern]:
     """In order of precedence: a function named outright, and then wildcards."""
-    listed = {"run": settings.runs, "step": settings.steps, "tool": settings.tools}
-    patterns = [Pattern(text, kind, *text.split(":")) for kind in listed for text in listed[kind]]  # type: ignore[arg-type,call-arg]
+    listed: dict[Kind, tuple[str, ...]] = {
+        "run": settings.runs,
+        "step": settings.steps,
+        "tool": settings.tools,
+    }
+    patterns = [Pattern(text, kind, *text.split(":")) for kind in listed for text in listed[kind]]
     return sorted(patterns, key=lambda pattern: is_glob(pattern.function))
 
 

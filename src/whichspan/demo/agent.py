@@ -54,3 +54,8 @@ def answer(question: str) -> str:
     order = plan(question)
     rate = fx_rate(order["currency"], "INR")
     return summarise(compute_total(order["amount"], rate))
+
+
+def right_answer(question: str) -> str:
+    _, _, amount, currency, *_ = question.split()
+    return f"Your total is {int(amount) * RUPEES_PER_UNIT[currency]:,.2f} INR."

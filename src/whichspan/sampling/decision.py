@@ -49,7 +49,7 @@ class HeadSampler:
         if self._takes_every_root and not parent.is_valid:
             return _SAMPLED
         base = self._base.should_sample(context, trace_id, name, kind)
-        wanted = base.decision.is_sampled()
+        wanted = base.decision is Decision.RECORD_AND_SAMPLE
         follows_parent = parent.is_valid and not self._joined and self.rate > 0
         sampled = wanted and (follows_parent or self._selects(trace_id))
         decision = Decision.RECORD_AND_SAMPLE if sampled else Decision.RECORD_ONLY

@@ -14,6 +14,9 @@ MAX_NODES = 48
 MAX_KEY_SETS = 6  # more at one place, and it is a map keyed by id, which would look new for ever
 MAX_FEATURES = 2000
 MAX_TOOLS = 1000
+# Runs beyond the budget for a change in a tool that has been steady, which matters more than the others' noise.
+RESERVE = 20
+STEADY_CALLS = 50
 
 Place = tuple[str, ...]
 Feature = tuple[Place, str, Any]  # where, which aspect, and how it looked
@@ -37,6 +40,7 @@ class _Tool:
     def __init__(self) -> None:
         self.sightings: dict[Feature, int] = {}
         self.key_sets: dict[Place, set[frozenset[str]]] = {}
+        self.steady_calls = 0
         self.budget = Budget(burst=15, share=0.005)  # so that one varied tool cannot spend everyone's
 
     def news(self, data: bytes) -> str | None:
@@ -100,7 +104,12 @@ class Novelty:
             tool = self._tools[name] = _Tool()
         tool.budget.earn()
         aspect = tool.news(result)
-        if aspect is None or already_kept or tool.budget.left < 1 or self.budget.left < 1:
+        was_steady, tool.steady_calls = (
+            tool.steady_calls >= STEADY_CALLS,
+            0 if aspect else tool.steady_calls + 1,
+        )
+        floor = -RESERVE if was_steady else 0
+        if aspect is None or already_kept or tool.budget.left < 1 or self.budget.left < floor + 1:
             return None
         tool.budget.left -= 1
         self.budget.left -= 1

@@ -36,7 +36,7 @@ class Watchdog:
             time.sleep(self._interval)
             now = time.time_ns()
             for on_slow, deadline in self._watched.copy().items():
-                if deadline <= now and self._watched.pop(on_slow, None):
+                if deadline <= now and self._watched.pop(on_slow, 0):
                     try:
                         on_slow()
                     except Exception as error:

@@ -161,7 +161,7 @@ def _reachable(policy: Policy, destinations: Destinations) -> Iterator[Check]:
             if fault
             else Check("ok", f"{endpoint.label} accepts spans")
         )
-    if policy.file and "jaeger" in read_toml(policy.file):
+    if policy.file and "url" in read_toml(policy.file).get("jaeger", {}):
         try:
             jaeger = open_source("jaeger", policy)
             jaeger.with_id("1" * 32)

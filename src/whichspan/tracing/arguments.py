@@ -14,7 +14,7 @@ _RECEIVERS = ("self", "cls")
 
 
 def signature_of(function: Any) -> inspect.Signature:
-    options = {}
+    options: dict[str, Any] = {}
     if sys.version_info >= (3, 14):  # annotations may name things that exist only for a type checker
         import annotationlib
 

@@ -24,7 +24,7 @@ def tool(
 def tool(
     name: str | None = None, *, contract: Contracts = None, effect: str | None = None
 ) -> Callable[[F], F]: ...
-def tool(  # type: ignore[misc]
+def tool(
     function: Any = None, /, *, name: str | None = None, contract: Contracts = None, effect: str | None = None
 ) -> Any:
     """Trace a function that the agent calls. A dry run or replay never executes one with an ``effect``."""
@@ -39,7 +39,7 @@ def step(
 def step(
     name: str | None = None, *, contract: Contracts = None, effect: str | None = None
 ) -> Callable[[F], F]: ...
-def step(  # type: ignore[misc]
+def step(
     function: Any = None, /, *, name: str | None = None, contract: Contracts = None, effect: str | None = None
 ) -> Any:
     """Trace any other stage of the workflow."""
@@ -65,7 +65,7 @@ def run(
     labels: Mapping[str, object] | None = None,
     input: Mapping[str, object] | None = None,
 ) -> "Run": ...
-def run(  # type: ignore[misc]
+def run(
     function: Any = None,
     /,
     *,

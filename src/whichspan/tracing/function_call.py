@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from opentelemetry.context import Context, get_current
@@ -229,43 +229,43 @@ class FunctionCall(Call):
     def _enforce(self, findings: list[Finding], result: Any = MISSING) -> None:
         if not findings:
             return
-        run, recorder = self.run, self.plan.recorder
-        run.settle()
-        real = (
-            {"arguments": self.arguments}
-            if result is MISSING
-            else {"arguments": self.arguments, "result": result}
-        )
-        redacted = {
-            root: run.redactor.json(snapshot(real[root]), root, recorder.hidden_paths) for root in real
-        }
-        may_block = not blocking_is_off()
+        blocking = () if blocking_is_off() else ("block",)
+        findings = sorted(findings, key=lambda finding: finding.contract.on_violation not in blocking)
+        del findings[MAX_PROBLEMS:]
+        recorder, redacted = self.plan.recorder, self._redacted_now(result)
 
-        def in_words(shown: dict[str, bytes | None]) -> list[Violation]:
+        def in_words(shown: Mapping[str, bytes | None]) -> list[Violation]:
             values = {root: decode(data) for root, data in shown.items() if data}
+            redact = self.run.redactor.text
             return [
-                put_in_words(
-                    finding,
-                    self.name,
-                    values,
-                    run.redactor.text,
-                    blocked=may_block and finding.contract.on_violation == "block",
-                )
-                for finding in findings[:MAX_PROBLEMS]
+                put_in_words(each, self.name, values, redact, blocked=each.contract.on_violation in blocking)
+                for each in findings
             ]
 
-        findings = sorted(findings, key=lambda finding: finding.contract.on_violation != "block")
-        told = on_span = in_words(dict(redacted))
-        if not recorder.shows_all:
-            on_span = in_words(
-                {root: recorder.shown(root, redacted[root], self.is_outermost) for root in redacted}
-            )
+        on_span = in_words(
+            {root: recorder.shown(root, data, self.is_outermost) for root, data in redacted.items()}
+        )
+        # Under an allow-list, the text of the exception would show the value on the callers' spans.
+        told = on_span if recorder.detail == "values" else in_words(redacted)
         self.violations = (*self.violations, *on_span)[:MAX_PROBLEMS]
         self.span.set_status(StatusCode.ERROR, on_span[0].message)
         count_violations(self.name, told)
-        run.keep_for("violations", "violation")
+        self.run.keep_for("violations", "violation")
         if blocked := [violation for violation in told if violation.blocked]:
             message = retry_message(self.name, blocked, has_run=result is not MISSING, effect=self.effect)
             value = None if findings[0].value is MISSING else findings[0].value
             first, has_acted = blocked[0], bool(self.effect) and result is not MISSING
             raise ContractViolation(message, self.name, first.path, value, first.rule, told, has_acted)
+
+    def _redacted_now(self, result: Any) -> dict[str, bytes]:
+        """The values for a violation's message, which is needed whether or not the span records them."""
+        real = {"arguments": self.arguments} | ({} if result is MISSING else {"result": result})
+        try:
+            self.run.settle()
+            paths = self.plan.recorder.hidden_paths
+            return {
+                root: self.run.redactor.json(snapshot(value), root, paths) for root, value in real.items()
+            }
+        except Exception as fault:
+            contain(fault, "wording a violation")
+            return {}

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.resources import SERVICE_NAME, OTELResourceDetector, Resource
-from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, Tracer, TracerProvider
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.trace.sampling import Sampler, SamplingResult
 
@@ -48,7 +48,7 @@ class Pipeline:
             self.outbox = outbox_for(policy, self.destinations)
             self.outbox.redactor = runtime.redactor
 
-        self.tracer: Tracer = self.provider.get_tracer(names.SCOPE)
+        self.tracer: Any = self.provider.get_tracer(names.SCOPE)
         self.tracer.sampler = _RunSampler()
         if type(self.tracer.id_generator) is RandomIdGenerator:
             self.tracer.id_generator = sdk.PrivateIds()
@@ -60,7 +60,7 @@ class Pipeline:
             self.app = _Gate.install(self.tracer)
             _Watcher.of(provider).pipeline = self
         else:
-            self.tracer.span_processor = SpanProcessor()  # type: ignore[assignment]
+            self.tracer.span_processor = SpanProcessor()
 
     def describe(self) -> str:
         ours = [self.destinations.describe()] if self.outbox else []
@@ -80,16 +80,16 @@ class Pipelines:
         self._find: Callable[[], Any] = (lambda: provider) if provider else trace.get_tracer_provider
         self._provider: Any = None
         self._lock = threading.RLock()
-        self.latest: Pipeline | None = None
+        self._latest: Pipeline
 
     def current(self) -> Pipeline:
         provider = self._find()
         if provider is not self._provider:
             with self._lock:
                 if provider is not self._provider:
-                    self.latest = Pipeline(self._runtime, provider)
+                    self._latest = Pipeline(self._runtime, provider)
                     self._provider = provider
-        return self.latest  # type: ignore[return-value]
+        return self._latest
 
 
 class _RunSampler(Sampler):
@@ -97,7 +97,7 @@ class _RunSampler(Sampler):
 
     def should_sample(
         self, context: Any, trace_id: int, name: str, kind: Any = None, *_: Any
-    ) -> SamplingResult:  # type: ignore[override]
+    ) -> SamplingResult:
         run = context[CALL_KEY].run
         return run.decision or run.decide(context, trace_id, name, kind)  # type: ignore[no-any-return]
 

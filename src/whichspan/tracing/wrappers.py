@@ -96,7 +96,7 @@ class Traced(BaseObjectProxy):  # type: ignore[type-arg]
     def __reduce_ex__(self, _protocol: Any) -> Any:
         target = self._self_target
         qualified = getattr(target.function, "__qualname__", "")
-        module = sys.modules.get(getattr(target.function, "__module__", ""))
+        module: Any = sys.modules.get(getattr(target.function, "__module__", ""))
         if (
             functools.reduce(lambda owner, name: getattr(owner, name, None), qualified.split("."), module)
             is self

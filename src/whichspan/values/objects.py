@@ -49,7 +49,7 @@ def fields_reader(kind: type) -> Fields | None:
 
 def _ordered_items(value: dict[Any, Any]) -> dict[Any, Any]:
     base = collections.OrderedDict if isinstance(value, collections.OrderedDict) else dict
-    return dict(base.items(value))  # type: ignore[arg-type]
+    return dict(base.items(value))
 
 
 def _pydantic_fields(names: tuple[str, ...], private: set[str], value: Any) -> dict[str, Any]:

@@ -163,6 +163,7 @@ def _exception(walk: Walk, value: BaseException, depth: int) -> Any:
     return walk._nested(value, depth, lambda: walk._object({type(value).__name__: value.args}, depth))
 
 
+_DICT_VIEWS = [type(view) for view in ({0: 0}.keys(), {0: 0}.values(), {0: 0}.items())]
 _SCALARS: dict[type, Convert] = {
     enum.Enum: lambda walk, value, depth: walk.plain(value._value_, depth + 1),
     int: _integer,
@@ -183,7 +184,7 @@ _SCALARS: dict[type, Convert] = {
 }
 _COLLECTIONS: dict[type, Convert] = {
     **{base: _sequence(base) for base in (list, tuple, collections.deque, range)},
-    **{base: _sequence(base) for base in (type({}.keys()), type({}.values()), type({}.items()))},
+    **{base: _sequence(base) for base in _DICT_VIEWS},
     **{base: _set(base) for base in (set, frozenset)},
 }
 # Matched by name, so that none of these libraries is imported.
