@@ -16,9 +16,12 @@ import time
 from dataclasses import dataclass
 
 from whichspan import attributes as names
-from whichspan.runs.formats import otlp_json
+from whichspan.policy import load_policy
+from whichspan.runs.formats import otlp_json, otlp_protobuf
 from whichspan.runs.model import Run
 from whichspan.runs.span import ERROR, UNSET, Event, Span
+from whichspan.store.batches import Batch
+from whichspan.store.store import Store
 from whichspan.values.paths import MISSING
 
 _random = random.Random(0)
@@ -146,3 +149,11 @@ def write_runs(path, runs):
     """A file of OTLP JSON Lines, for ``--from``."""
     path.write_bytes(b"".join(otlp_json.write(run.spans) + b"\n" for run in runs))
     return path
+
+
+def store_runs(runs, folder=None):
+    """Put runs in the local store, one batch each, as they are."""
+    folder = folder or load_policy().store_dir
+    with Store(folder) as store:
+        store.append([Batch(otlp_protobuf.write(run.spans), len(run.spans)) for run in runs])
+    return folder

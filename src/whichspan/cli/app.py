@@ -92,6 +92,8 @@ class _LazyCommands(TyperGroup):
             message = str(error)
         except OSError as error:
             message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        except RecursionError:
+            message = "a recorded value is nested too deeply to be read"
         except ModuleNotFoundError as error:
             extra = _EXTRAS.get((error.name or "").partition(".")[0])
             if not extra:

@@ -1,5 +1,9 @@
 """The options that reading commands share."""
 
+import enum
+import re
+import shlex
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,9 +12,18 @@ import typer
 
 from whichspan.cli import terminal
 from whichspan.cli.wording import plural
+from whichspan.errors import InputError
 from whichspan.policy import Policy, load_policy
 from whichspan.runs.query import EVERYTHING, Query, parse_labels, parse_time
 from whichspan.runs.sources import Source, open_source
+
+
+class Status(enum.StrEnum):
+    ok = enum.auto()
+    error = enum.auto()
+    violation = enum.auto()
+    failed = enum.auto()
+
 
 From = Annotated[
     str | None,
@@ -34,6 +47,9 @@ Labels = Annotated[
 Conversation = Annotated[
     str | None, typer.Option("--conversation", metavar="ID", help="Only runs of this conversation.")
 ]
+StatusFilter = Annotated[
+    Status | None, typer.Option("--status", help="Only runs of this status; failed is error or violation.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 PolicyFile = Annotated[
     Path | None, typer.Option("--policy", metavar="FILE", help="Default: the nearest whichspan.toml.")
@@ -47,6 +63,17 @@ NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
 def open_runs(where: str | None, policy: Path | Policy | None = None) -> Source:
     """The source that ``--from`` names, showing progress while it works."""
     return open_source(where, load_policy(policy), terminal.progress)
+
+
+def reject_unknown_option(argument: str) -> None:
+    """Under ``NEGATIVE_NUMBERS`` a misspelled option arrives as an argument, and would pass for a value."""
+    if re.fullmatch(r"--[a-z][\w-]*(=.*)?", argument) and "--" not in sys.argv:
+        raise InputError(f"no such option: {argument}; if it is the value, put -- before it")
+
+
+def from_option(source: Source) -> str:
+    """What a suggested command needs in order to read the same runs."""
+    return f" --from {shlex.quote(source.address)}" if source.address else ""
 
 
 def make_query(

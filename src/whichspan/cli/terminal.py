@@ -1,9 +1,11 @@
 """All printing. Recorded text stays text: there is no markup, and control characters are spelled out."""
 
+import itertools
 import os
 import re
 import shutil
 import sys
+import textwrap
 import time
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -13,6 +15,7 @@ _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", 
 # Control characters but newline and tab, marks that reorder text, and what UTF-8 cannot encode.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _QUIET_SECONDS = 1.0
+_NARROWEST = 24
 
 
 class Styled(NamedTuple):
@@ -50,20 +53,41 @@ def print_json(document: Any) -> None:
     sys.stdout.buffer.write(_UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode() + b"\n")
 
 
-def table(rows: Iterable[Sequence[Text]], header: Sequence[str] = (), right: Sequence[int] = ()) -> None:
-    """Aligned columns. ``right`` numbers the ones to align to the right."""
-    lines = [[Styled(title, "dim") for title in header]] if header else []
-    lines += [[_cell(cell) for cell in row] for row in rows]
+def table(
+    rows: Iterable[Sequence[Text]],
+    header: Sequence[str] = (),
+    right: Sequence[int] = (),
+    *,
+    fit: bool = False,
+    below: Sequence[Text | None] = (),
+) -> None:
+    """Aligned columns. ``right`` numbers those to align to the right; ``below`` has a line for each row.
+
+    With ``fit``, empty columns are left out and the last one is shortened to the terminal's width.
+    """
+    body = [[_cell(cell) for cell in row] for row in rows]
+    lines = [[Styled(title, "dim") for title in header], *body] if header else body
     columns = range(max(map(len, lines), default=0))
-    widths = [max(_width(line[n].text) for line in lines if n < len(line)) for n in columns]
-    for line in lines:
-        while line and not line[-1].text:
-            line.pop()
+    used = [n for n in columns if not fit or any(line[n].text for line in body)]
+    widths = {n: max(_width(line[n].text) for line in lines if n < len(line)) for n in used}
+    room = max(width() - sum(widths[n] + 2 for n in used[:-1]), _NARROWEST) if fit else None
+    for line, extra in itertools.zip_longest(lines, [None] * bool(header) + [*below]):
+        cells = [(n, line[n]) for n in used if n < len(line)]
+        while cells and not cells[-1][1].text:
+            cells.pop()
         parts: list[Text] = []
-        for number, cell in enumerate(line):
+        for number, cell in cells:
+            if number == used[-1]:
+                cell = Styled(one_line(cell.text, room), cell.style)
             padding = " " * (widths[number] - _width(cell.text))
             parts += [padding, cell, "  "] if number in right else [cell, padding + "  "]
         say(*parts[:-1])
+        if extra:
+            say(extra)
+
+
+def wrap(text: str, columns: int) -> list[str]:
+    return textwrap.wrap(text, columns, break_on_hyphens=False) or [""]
 
 
 def width() -> int:

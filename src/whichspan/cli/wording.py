@@ -16,6 +16,13 @@ def preview(value: Any, limit: int = 80) -> str:
     return "(not recorded)" if value is MISSING else one_line(encode(value).decode(), limit)
 
 
+def arguments(value: Any, limit: int = 80) -> str:
+    """Arguments as they would be written in a call."""
+    if not isinstance(value, dict):
+        return preview(value, limit)
+    return one_line(", ".join(f"{name}={preview(item, limit)}" for name, item in value.items()), limit)
+
+
 def short_id(trace_id: str) -> str:
     """Enough digits to give to another command. A 64-bit id starts with sixteen zeros, which say nothing."""
     return trace_id[16:] if trace_id.startswith("0" * 16) else trace_id[:SHORT_ID]

@@ -8,13 +8,15 @@ from typing import Any
 
 from whichspan import attributes as names
 from whichspan.conventions import decode_attribute
-from whichspan.runs.messages import Message, Part
+from whichspan.runs.messages import Message, Part, text_of
 from whichspan.runs.span import Span
 from whichspan.runs.step import Step
 from whichspan.values.paths import MISSING, parse_embedded
 from whichspan.values.snapshot import encode, encode_sorted
 
 UNNAMED = "(unnamed tool)"
+
+_OBSERVATION = "Observation:"  # how a ReAct loop hands back a result, as if the user had said it
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +97,17 @@ def infer_tools(steps: list[Step]) -> tuple[list[Step], list[Step]]:
 
 def _with_calls(messages: list[Message], asked: list[Part]) -> list[Message]:
     """Where the provider keeps the history, a request has the results but not the calls."""
-    return [{"role": "assistant", "parts": asked}, *messages] if asked else messages
+    if not asked or not messages:
+        return messages
+    said = text_of(messages[-1:])
+    if len(asked) == 1 and messages[-1]["role"] == "user" and said.startswith(_OBSERVATION):
+        result = {
+            "type": "tool_call_response",
+            "id": asked[0].get("id"),
+            "response": said[len(_OBSERVATION) :].strip(),
+        }
+        messages = [*messages[:-1], {"role": "tool", "parts": [result]}]
+    return [{"role": "assistant", "parts": asked}, *messages]
 
 
 def _take_call(waiting: list[Part], response: Part) -> Part:

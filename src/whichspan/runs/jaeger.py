@@ -82,7 +82,7 @@ class JaegerSource(Source):
     def _windows(self, service: str, first_us: int, last_us: int) -> Iterator[tuple[int, list[Run]]]:
         """Stretches of time, latest first, each as its start and all its runs.
 
-        Jaeger has no next page, so a stretch that fills an answer is split, and both parts are asked for again.
+        Jaeger has no next page, so a stretch that fills an answer is split, and each part is asked for.
         """
         pending = [(first_us, last_us, PAGE)] if first_us <= last_us else []
         while pending:

@@ -51,7 +51,7 @@ class JaegerApi:
         return self._greeting[1]
 
     def search(self, service: str, first_us: int, last_us: int, limit: int) -> list[Span]:
-        """Whole traces, ``limit`` at most, in which the service started a span in this time, ends included."""
+        """Whole traces, ``limit`` at most, in which the service started a span in this time."""
         if not self._greeting[0]:
             return self._spans("/api/traces", service=service, start=first_us, end=last_us, limit=limit)
         query = {
@@ -71,9 +71,8 @@ class JaegerApi:
         """Whether only version 3 is there, and the services."""
         for path, key in (("/api/services", "data"), ("/api/v3/services", "services")):
             for answer in self._get(path) or ():
-                if isinstance(answer, dict) and isinstance(services := answer.get(key) or [], list):
-                    if key in answer or not answer:
-                        return key == "services", sorted(map(str, services))
+                if answer == {} or (isinstance(answer, dict) and isinstance(answer.get(key, 0), list | None)):
+                    return key == "services", sorted(map(str, answer.get(key) or ()))
         raise InputError(
             f"{self.url} does not answer as Jaeger does; give the address of its UI (usually port 16686) "
             "with any base path, and if it shows a login page, set headers under [jaeger] in whichspan.toml"

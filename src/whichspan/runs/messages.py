@@ -38,7 +38,7 @@ def unflatten(attributes: Mapping[str, Any], prefix: str) -> list[Any]:
                 node = node[level]
             node[last] = value
     numbered = {key: item for key, item in tree.items() if key.isdecimal()}
-    return _with_lists(numbered) if numbered else []  # type: ignore[no-any-return]
+    return _with_lists(numbered) if numbered else []
 
 
 def parts_of(messages: Iterable[Message], kind: str) -> Iterator[Part]:

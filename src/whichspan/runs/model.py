@@ -149,7 +149,8 @@ class Run:
 
     @property
     def tools(self) -> list[Step]:
-        return [step for step in self.steps if step.kind == "tool"]
+        """One step for each call, where an MCP client and its server both made a span for it."""
+        return [step for step in self.steps if step.kind == "tool" and not _is_server_side(step)]
 
     @cached_property
     def model_calls(self) -> list[Step]:
@@ -190,6 +191,12 @@ def runs_from(spans: Iterable[Span]) -> list[Run]:
     for span in spans:
         traces.setdefault(span.trace_id, []).append(span)
     return sorted(map(Run, traces.values()), key=lambda run: (run.start_ns, run.trace_id), reverse=True)
+
+
+def _is_server_side(step: Step) -> bool:
+    caller = next((outer for outer in step.ancestors() if outer.kind != "other"), None)
+    is_same = caller is not None and (caller.kind, caller.name) == (step.kind, step.name)
+    return is_same and all("mcp.method.name" in each.attributes for each in (step, caller) if each)
 
 
 def _link(steps: list[Step]) -> list[Step]:

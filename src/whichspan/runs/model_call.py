@@ -12,7 +12,7 @@ from whichspan.runs.messages import Message, Part, normalise, parts_of, text_of,
 ADK_REQUEST = "gcp.vertex.agent.llm_request"
 ADK_RESPONSE = "gcp.vertex.agent.llm_response"
 
-_OPERATIONS = ("chat", "generate_content", "text_completion", "embeddings")
+_OPERATIONS = ("chat", "generate_content", "text_completion", "embeddings", "fetch_response")
 _MODEL_KEYS = (names.REQUEST_MODEL, "llm.model_name", "embedding.model_name", names.RESPONSE_MODEL)
 _USAGE_KEYS = (
     (names.INPUT_TOKENS, "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),

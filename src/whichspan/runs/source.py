@@ -4,10 +4,13 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from pathlib import Path
 
 from whichspan.errors import InputError
+from whichspan.runs.coverage import Coverage
 from whichspan.runs.model import Run
 from whichspan.runs.query import EVERYTHING, Query
+from whichspan.runs.sieve import Sieve
 
 # Told what is being done, how much of it is done, and how much there is in all, if that is known.
 Progress = Callable[[str, int, int | None], None]
@@ -26,6 +29,8 @@ class Source(ABC):
 
     description: str  # such as "the local store .whichspan"; never holds a credential
     is_own_store = False  # the project's own store, as opposed to data that anyone could have written
+    address: str | None = None  # what to give as --from, without any login; None for the default
+    store_dir: Path | None = None  # if it is a store at all
     jaeger_url: str | None = None  # where these runs can be opened, if they were sent there
     in_jaeger = False  # whether they are known to be there
 
@@ -41,6 +46,15 @@ class Source(ABC):
     def notes(self) -> list[str]:
         """What the user should know about the reading so far, such as lines that were skipped."""
         return []
+
+    def search(self, query: Query, sieve: Sieve | None, coverage: Coverage) -> Iterator[Run]:
+        """The matching runs, less any that ``sieve`` rules out. ``coverage`` learns what they do not show."""
+        for run in self.runs(query):
+            coverage.add_run(run)
+            yield run
+
+    def close(self) -> None:  # noqa: B027 - most sources hold nothing
+        """Let go of open files."""
 
     def count(self, query: Query = EVERYTHING) -> int:
         return sum(1 for _ in self.runs(query))

@@ -1,9 +1,11 @@
 """A span as it was recorded, in one form whatever it was read from."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+
+from whichspan.values.snapshot import SCALAR_TYPES, encode
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import ReadableSpan
@@ -69,6 +71,28 @@ def from_sdk(span: "ReadableSpan", attributes: Mapping[str, Any] | None = None) 
             for link in span.links
         ),
     )
+
+
+def by_origin(spans: Iterable[Span]) -> list[tuple[dict[str, Any], dict[str, list[Span]]]]:
+    """Spans grouped as OTLP groups them: by resource, then by scope."""
+    groups: list[tuple[dict[str, Any], dict[str, list[Span]]]] = []
+    for span in spans:
+        scopes = next((scopes for resource, scopes in groups if resource == span.resource), None)
+        if scopes is None:
+            groups.append((span.resource, scopes := {}))
+        scopes.setdefault(span.scope, []).append(span)
+    return groups
+
+
+def as_attribute(value: Any) -> Any:
+    """A scalar or a list of scalars, which every backend takes. Anything else becomes JSON text."""
+    if isinstance(value, list | tuple):
+        return list(value) if all(map(_is_scalar, value)) else encode(value).decode()
+    return value if _is_scalar(value) else encode(value).decode()
+
+
+def _is_scalar(value: Any) -> bool:
+    return type(value) in SCALAR_TYPES and not (type(value) is int and abs(value) >= 2**63)
 
 
 def _plain(attributes: Mapping[str, Any] | None) -> dict[str, Any]:

@@ -77,7 +77,7 @@ class Step:
         attributes, span = self.attributes, self.span
         if self.kind != "model":
             return None
-        return ModelCall(attributes, lambda key: decode_attribute(_whole(span, key)))
+        return ModelCall(attributes, lambda key: decode_attribute(whole_attribute(span, key)))
 
     def values(self) -> dict[str, Any]:
         """``{"arguments": ..., "result": ...}``, without the ones that were not recorded."""
@@ -191,7 +191,7 @@ class Step:
 
     def _value(self, keys: tuple[str, ...]) -> Any:
         key = first_key(self.attributes, keys)
-        return recorded_value({key: _whole(self.span, key)}, key) if key else MISSING
+        return recorded_value({key: whole_attribute(self.span, key)}, key) if key else MISSING
 
 
 def classify(name: str, attributes: Mapping[str, Any]) -> tuple[Kind, str]:
@@ -223,7 +223,8 @@ def with_prefix(attributes: Mapping[str, Any], prefix: str) -> dict[str, Any]:
     return {key[len(prefix) :]: value for key, value in attributes.items() if key.startswith(prefix)}
 
 
-def _whole(span: Span, key: str) -> Any:
+def whole_attribute(span: Span, key: str) -> Any:
+    """The attribute, or its uncut JSON (as bytes) if it was cut and the store kept that."""
     if span.whole and key in str(span.attributes.get(names.CUT, "")).split(","):
         return span.whole(span.trace_id, span.span_id, key) or span.attributes[key]
     return span.attributes[key]

@@ -14,6 +14,7 @@ from whichspan.values.snapshot import encode
 
 # Log collectors put a time or a container's name in front.
 START = re.compile(r'\{\s*"step"\s*:')
+_ERROR = re.compile(r"(?:(?P<type>[\w.]+): )?(?P<message>.*)", re.DOTALL)
 
 
 class _Line(msgspec.Struct):
@@ -28,7 +29,7 @@ class _Line(msgspec.Struct):
     input: Any = msgspec.UNSET
     output: Any = msgspec.UNSET
     input_digest: str | None = None
-    error: str | dict[str, Any] | None = None
+    error: str | None = None
     violations: list[Any] | None = None
     labels: dict[str, Any] | None = None
     service: str | None = None
@@ -44,14 +45,12 @@ def read(document: dict[str, Any]) -> Iterator[Span]:
     name, attributes = _identity(line)
     attributes |= {key: encode(value).decode() for key, value in _values(line) if value is not msgspec.UNSET}
     attributes |= {names.LABEL_PREFIX + key: value for key, value in (line.labels or {}).items()}
-    error = line.error or ""
-    if isinstance(error, dict):
-        error = f"{error.get('type', '')}: {error.get('message', '')}"
-    error_type, _, message = error.partition(": ")
+    error = _ERROR.fullmatch(line.error or "")
+    assert error
     optional = {
         names.INPUT_DIGEST: line.input_digest,
         names.CONVERSATION: line.conversation,
-        names.ERROR_TYPE: error_type,
+        names.ERROR_TYPE: error["type"],
         names.VIOLATION: line.status == "violation",
         names.VIOLATIONS: line.violations and encode(line.violations).decode(),
     }
@@ -67,7 +66,7 @@ def read(document: dict[str, Any]) -> Iterator[Span]:
         end_ns=start_ns + round(line.ms * 1e6),
         attributes=attributes | {key: value for key, value in optional.items() if value},
         status=UNSET if line.status == "ok" else ERROR,
-        status_message=message,
+        status_message=error["message"],
         resource={"service.name": line.service} if line.service else {},
         scope=names.SCOPE,
     )
@@ -82,18 +81,15 @@ def _identity(line: _Line) -> tuple[str, dict[str, Any]]:
             names.WORKFLOW_NAME: line.step,
         }
     if line.kind == "model":
-        return line.step, {names.OPERATION: "chat", names.REQUEST_MODEL: line.step.split(" ", 1)[-1]}
+        return f"chat {line.step}", {names.OPERATION: "chat", names.REQUEST_MODEL: line.step}
+    if line.kind == "other":
+        return line.step, {}
     return f"step {line.step}", {names.STEP_NAME: line.step}
 
 
 def _values(line: _Line) -> list[tuple[str, Any]]:
     if line.kind == "tool":
         return [(names.TOOL_ARGUMENTS, line.input), (names.TOOL_RESULT, line.output)]
-    if line.kind != "model":
-        return [(names.INPUT, line.input), (names.OUTPUT, line.output)]
-    request = line.input if isinstance(line.input, dict) else {"messages": line.input}
-    return [
-        (names.SYSTEM_INSTRUCTIONS, request.get("system", msgspec.UNSET)),
-        (names.INPUT_MESSAGES, request.get("messages", line.input)),
-        (names.OUTPUT_MESSAGES, line.output),
-    ]
+    if line.kind == "model":
+        return [(names.INPUT_MESSAGES, line.input), (names.OUTPUT_MESSAGES, line.output)]
+    return [(names.INPUT, line.input), (names.OUTPUT, line.output)]

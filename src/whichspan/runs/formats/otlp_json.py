@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from whichspan.runs.formats import fields
-from whichspan.runs.span import INTERNAL, UNSET, Event, Link, Span
+from whichspan.runs.span import INTERNAL, UNSET, Event, Link, Span, as_attribute, by_origin
 from whichspan.values.canonical import canonical_text
 from whichspan.values.snapshot import encode
 
@@ -122,17 +122,6 @@ def write(spans: Iterable[Span]) -> bytes:
     return encode({"resourceSpans": groups})
 
 
-def by_origin(spans: Iterable[Span]) -> list[tuple[dict[str, Any], dict[str, list[Span]]]]:
-    """Spans grouped as OTLP groups them: by resource, then by scope."""
-    groups: list[tuple[dict[str, Any], dict[str, list[Span]]]] = []
-    for span in spans:
-        scopes = next((scopes for resource, scopes in groups if resource == span.resource), None)
-        if scopes is None:
-            groups.append((span.resource, scopes := {}))
-        scopes.setdefault(span.scope, []).append(span)
-    return groups
-
-
 def _read_span(span: _Span, resource: dict[str, Any], scope: str) -> Span:
     status = span.status or _Status()
     return Span(
@@ -205,7 +194,7 @@ def _write_span(span: Span) -> dict[str, Any]:
 
 
 def _pairs(attributes: dict[str, Any]) -> list[dict[str, Any]]:
-    return [{"key": key, "value": _write_value(value)} for key, value in attributes.items()]
+    return [{"key": key, "value": _write_value(as_attribute(value))} for key, value in attributes.items()]
 
 
 def _write_value(value: Any) -> dict[str, Any]:
@@ -213,10 +202,8 @@ def _write_value(value: Any) -> dict[str, Any]:
         return {"stringValue": value}
     if isinstance(value, bool):
         return {"boolValue": value}
-    if isinstance(value, int) and abs(value) < 2**63:
+    if isinstance(value, int):
         return {"intValue": str(value)}
     if isinstance(value, float):
         return {"doubleValue": value if math.isfinite(value) else canonical_text(value)}
-    if isinstance(value, list | tuple) and not any(isinstance(item, dict | list) for item in value):
-        return {"arrayValue": {"values": [_write_value(item) for item in value]}}
-    return {} if value is None else {"stringValue": encode(value).decode()}
+    return {} if value is None else {"arrayValue": {"values": [_write_value(item) for item in value]}}

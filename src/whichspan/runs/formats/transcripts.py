@@ -1,4 +1,4 @@
-"""Chat transcripts, ``{"messages": [...]}``: each becomes a run, with a step for every answer and tool call."""
+"""Chat transcripts, ``{"messages": [...]}``: each is a run, with a step for every answer and tool call."""
 
 import hashlib
 import itertools

@@ -1,0 +1,177 @@
+"""Which span returned a value, and which only carried it."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from whichspan.investigate.find_places import Place, Places
+from whichspan.investigate.find_targets import Target, exactly
+from whichspan.runs.coverage import Coverage
+from whichspan.runs.inferred import same_result
+from whichspan.runs.model import Run, Step
+from whichspan.runs.query import EVERYTHING, Query
+from whichspan.runs.source import Source, newest_first
+from whichspan.values.paths import MISSING
+
+Role = Literal["origin", "carried"]
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    trace_id: str
+    span_id: str  # for a tool call without a span, that of the model call whose request showed it
+    name: str
+    path: str  # starts with "arguments", "result" or "error"
+    value: Any  # the scalar at the path, which may be a text that holds the match
+    role: Role
+    match: str
+    kind: str
+    start_ns: int
+    inferred: bool = False  # the call is known only from a model's messages
+    certain: bool = (
+        True  # False for an origin that may have received the value in a way that was not recorded
+    )
+
+
+@dataclass
+class Findings:
+    hits: list[Hit] = field(default_factory=list)  # origins first, then the newest run first
+    coverage: Coverage = field(default_factory=Coverage)
+    complete: bool = True  # False if the search stopped at its limit
+
+    @property
+    def origins(self) -> list[Hit]:
+        return [hit for hit in self.hits if hit.role == "origin"]
+
+    @property
+    def carriers(self) -> list[Hit]:
+        return [hit for hit in self.hits if hit.role == "carried"]
+
+
+def find(
+    source: Source, target: Target | str, query: Query = EVERYTHING, limit: int | None = None
+) -> Findings:
+    """``limit`` stops the search after so many runs with a hit, newest first."""
+    target = exactly(target) if isinstance(target, str) else target
+    findings = Findings()
+    found: list[tuple[tuple[int, int], list[Hit]]] = []
+    calls = _Calls()
+    for run in source.search(query, target.sieve, findings.coverage):
+        pairs = list(_search(run, target))
+        if pairs and len(found) == limit:
+            findings.complete = False
+            break
+        if pairs:
+            found.append((newest_first(run), [hit for _, hit in pairs]))
+            calls.add(run, pairs)
+    repeats = calls.repeats()
+    hits = [
+        hit for _, hits in sorted(found, key=lambda each: each[0]) for hit in hits if id(hit) not in repeats
+    ]
+    findings.hits = sorted(hits, key=lambda hit: hit.role != "origin")
+    return findings
+
+
+def hits_in(run: Run, target: Target | str) -> list[Hit]:
+    """In the order of the run's steps."""
+    return [hit for _, hit in _search(run, exactly(target) if isinstance(target, str) else target)]
+
+
+def _search(run: Run, target: Target) -> Iterator[tuple[Step, Hit]]:
+    places = Places(target)
+    steps = [*run.history, *run.steps]
+    received = {step: places.within(step.arguments) for step in steps}
+    returned = {step: places.within(step.result) for step in steps}
+    raised = {step: places.within(step.error.message) if step.error else [] for step in steps}
+    from_below: dict[Step, set[Hashable]] = {}
+    first_given: dict[Hashable, int] = {}
+    for step in steps:
+        for identity in _identities(returned[step] + raised[step]):
+            first_given[identity] = min(step.end_ns, first_given.get(identity, step.end_ns))
+            for outer in step.ancestors():
+                if identity in from_below.setdefault(outer, set()):
+                    break
+                from_below[outer].add(identity)
+    for step in steps:
+        known = _identities(received[step]) | from_below.get(step, set())
+        for place in received[step]:
+            yield step, _hit(step, "arguments", place, "carried")
+        for root, given in (("result", returned[step]), ("error", raised[step])):
+            for place in given:
+                # A model can be told things in ways that its span does not show, such as a stored history.
+                told = step.kind == "model" and first_given[place.identity] <= step.start_ns < step.end_ns
+                yield (
+                    step,
+                    _hit(step, root, place, "carried" if told or place.identity in known else "origin"),
+                )
+            # The message of a blocked call quotes the value, which is one finding and not two.
+            if given and step.violations:
+                break
+
+
+def _identities(places: Iterable[Place]) -> set[Hashable]:
+    return {place.identity for place in places}
+
+
+def _hit(step: Step, root: str, place: Place, role: Role) -> Hit:
+    return Hit(
+        trace_id=step.trace_id,
+        span_id=step.recorded_span_id,
+        name=step.name,
+        path=root + place.path,
+        value=place.value,
+        role=role,
+        match=place.written,
+        kind=step.kind,
+        start_ns=step.start_ns,
+        inferred=step.seen_in is not None,
+        certain=role == "carried" or _shows_its_inputs(step),
+    )
+
+
+def _shows_its_inputs(step: Step) -> bool:
+    if step.arguments is MISSING or step.capture or step.is_cut("arguments"):
+        return False
+    return not any(child.capture or child.is_cut("result") for child in step.children)
+
+
+class _Calls:
+    """Tells apart the tool calls that a conversation's later runs repeat from those that happened again."""
+
+    def __init__(self) -> None:
+        self._inferred: list[tuple[Step, bool, list[Hit]]] = []
+        self._traced: dict[str, list[Step]] = {}
+
+    def add(self, run: Run, pairs: list[tuple[Step, Hit]]) -> None:
+        by_step: dict[Step, list[Hit]] = {}
+        for step, hit in pairs:
+            by_step.setdefault(step, []).append(hit)
+        for step, hits in by_step.items():
+            if step.seen_in:
+                self._inferred.append((_detached(step), step in run.history, hits))
+            elif step.kind in ("tool", "step"):
+                self._traced.setdefault(step.name, []).append(_detached(step))
+
+    def repeats(self) -> set[int]:
+        """The ids of the hits that tell of a call which another hit tells of better."""
+        repeats: set[int] = set()
+        told: dict[tuple[str, str | None], list[Step]] = {}
+        for step, is_history, hits in sorted(self._inferred, key=lambda each: (each[1], each[0].end_ns)):
+            same_id = told.setdefault((step.name, step.call_id), [])
+            resent = is_history and any(other.result == step.result for other in same_id)
+            if resent or any(_is_twin(step, other, is_history) for other in self._traced.get(step.name, ())):
+                repeats.update(map(id, hits))
+            else:
+                same_id.append(step)
+        return repeats
+
+
+def _is_twin(inferred: Step, traced: Step, is_history: bool) -> bool:
+    """Outside a declared run each call is a trace of its own, so a tool's span is not beside the request."""
+    related = is_history or traced.span.parent_id is None or (traced.call_id or 0) == inferred.call_id
+    return related and traced.end_ns <= inferred.end_ns and same_result(traced.result, inferred.result)
+
+
+def _detached(step: Step) -> Step:
+    """Without its tree, so that the rest of the run can be freed."""
+    return Step(step.span)

@@ -1,0 +1,1 @@
+"""Reads the local store, through an index that can always be made again."""
