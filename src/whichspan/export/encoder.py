@@ -1,17 +1,15 @@
-"""Turns finished spans into OTLP batches, once, for the endpoint and the store alike."""
+"""Gathers spans into OTLP batches, once, for the endpoint and the store alike."""
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
-from struct import Struct
 from typing import TYPE_CHECKING, Any
 
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
-from opentelemetry.trace import DEFAULT_TRACE_STATE, StatusCode
 
-from whichspan.export import wire
+from whichspan.export import spans, wire
 from whichspan.export.drops import count_drop
+from whichspan.export.spans import Attributes
 from whichspan.export.untrusted import Untrusted
 from whichspan.guard import warn_once
 from whichspan.store.batches import MAX_BATCH_BYTES, Batch, Whole
@@ -19,91 +17,47 @@ from whichspan.store.batches import MAX_BATCH_BYTES, Batch, Whole
 if TYPE_CHECKING:
     from whichspan.redaction import Redactor
 
-Attributes = dict[str, Any]
 Wholes = dict[str, Sequence[bytes]]
-Entry = tuple[ReadableSpan, Attributes | None, Wholes | None]
+# A resource, a scope, and either the span's bytes, or what ``put`` was given.
+Entry = tuple[Any, Any, bytes | tuple[ReadableSpan, Attributes | None, Wholes | None]]
 
 _MAX_ORIGINS = 256
-_SAMPLED = 0x101  # the sampled flag, and that whether the parent is remote is known
-_REMOTE = _SAMPLED | 0x200
-
-# Fields 1, 2, 6, 7, 8 and 16 of a Span, each after its tag; and field 4.
-_fixed_fields = Struct("<H16sH8sBBBQBQHI").pack
-_parent_field = Struct(">HQ").pack
-
-
-@lru_cache(maxsize=1024)
-def _name_field(name: str) -> bytes:
-    return wire.text(5, name)
-
-
-@lru_cache(maxsize=4096)
-def _span_head(length: int) -> bytes:
-    return wire.head(2, length)
-
-
-@lru_cache(maxsize=1024, typed=True)
-def _scalar_attribute(key: str, value: int | bool) -> bytes:
-    return wire.pair(9, key, wire.any_value(value))
-
-
-def is_bare(span: Any) -> bool:
-    """Whether an SDK span has nothing on it but ids, name, kind and times.
-
-    The public properties copy and lock, and cost more than all the encoding. If these names move, every span
-    takes the slower path and is still right.
-    """
-    try:
-        return not (
-            span._attributes._dict
-            or span._events._dq
-            or span._links._dq
-            or span._status._status_code is not StatusCode.UNSET
-        )
-    except AttributeError:
-        return False
 
 
 class Encoder:
-    def __init__(self, redactor: "Redactor", limit: int, keeps_wholes: bool) -> None:
+    def __init__(self, redactor: "Redactor", limit: int) -> None:
         self.redactor = redactor
         self._limit = limit
-        self._keeps_wholes = keeps_wholes
         self._origins: dict[tuple[int, int], _Origin] = {}
 
     def encode(self, entries: Iterable[Entry]) -> tuple[list[Batch], list[Whole]]:
         groups: dict[_Origin, list[bytes]] = {}
-        kept: list[Whole] = []
-        resource = scope = group = None
-        for span, attributes, wholes in entries:
+        wholes: list[Whole] = []
+        last_resource = last_scope = group = None
+        for resource, scope, item in entries:
             try:
-                if span.resource is not resource or span.instrumentation_scope is not scope or group is None:
-                    group = groups.setdefault(self._origin(span.resource, span.instrumentation_scope), [])
-                    resource, scope = span.resource, span.instrumentation_scope
-                context: Any = span.context
-                if attributes is not None and context[4] is DEFAULT_TRACE_STATE and is_bare(span):
-                    group.append(_span(span, context, _name_field(span.name), attributes))
-                else:
-                    data, cut = self._with_untrusted_parts(span, attributes)
-                    group.append(data)
-                    wholes = cut | (wholes or {})
-                if wholes and self._keeps_wholes:
-                    ids = f"{context.trace_id:032x}", f"{context.span_id:016x}"
-                    kept += [Whole(*ids, _as_sent(key), pieces) for key, pieces in wholes.items()]
+                if resource is not last_resource or scope is not last_scope or group is None:
+                    group = groups.setdefault(self._origin(resource, scope), [])
+                    last_resource, last_scope = resource, scope
+                group.append(item if type(item) is bytes else self._span(*item, wholes))  # type: ignore[arg-type,call-arg]
             except Exception as error:
                 count_drop("unencodable")
                 warn_once(f"a span could not be encoded ({type(error).__name__}), and is dropped")
-        return _batches(groups), kept
+        return [batch for origin, group in groups.items() for batch in origin.batches(group)], wholes
 
-    def _with_untrusted_parts(
-        self, span: ReadableSpan, attributes: Attributes | None
-    ) -> tuple[bytes, Wholes]:
-        untrusted = Untrusted(self.redactor.for_run(span.context.trace_id), self._limit)
+    def _span(
+        self, span: ReadableSpan, attributes: Attributes | None, cut: Wholes | None, wholes: list[Whole]
+    ) -> bytes:
+        context = span.context
+        untrusted = Untrusted(self.redactor.for_run(context.trace_id), self._limit)
         ours = dict(attributes or {})
         rest = untrusted.span_fields(span, ours)
-        name = wire.text(5, untrusted.text(span.name)) if attributes is None else _name_field(span.name)
-        cut: Wholes = {key: [whole] for key, whole in untrusted.wholes.items()}
-        return _span(span, span.context, name + rest, ours), cut
+        name = spans.name_field(untrusted.name(span.name) if attributes is None else span.name)
+        data = spans.encode(span, name + rest, ours)
+        for key, pieces in ({key: [whole] for key, whole in untrusted.wholes.items()} | (cut or {})).items():
+            ids = f"{context.trace_id:032x}", f"{context.span_id:016x}"
+            wholes.append(Whole(*ids, wire.utf8(key).decode(), pieces))
+        return data
 
     def _origin(self, resource: Resource, scope: InstrumentationScope | None) -> "_Origin":
         key = id(resource), id(scope)  # hashing a resource writes it as JSON
@@ -112,47 +66,6 @@ class Encoder:
                 self._origins.clear()
             self._origins[key] = _Origin(resource, scope, Untrusted(self.redactor.for_run(0), self._limit))
         return self._origins[key]
-
-
-def _span(span: Any, context: Any, fields: bytes, attributes: Attributes) -> bytes:
-    """One entry of ``ScopeSpans.spans``. Nearly all the time of export is spent here."""
-    parent = span.parent
-    parts = [
-        _fixed_fields(
-            *(0x100A, context[0].to_bytes(16)),
-            *(0x0812, context[1].to_bytes(8)),
-            *(0x30, span.kind._value_ + 1),
-            *(0x39, span.start_time or 0),
-            *(0x41, span.end_time or 0),
-            *(0x0185, context[3] | (_REMOTE if parent and parent[2] else _SAMPLED)),
-        ),
-        _parent_field(0x2208, parent[1]) if parent else b"",
-        fields,
-    ]
-    add, heads = parts.append, wire.text_attribute_heads
-    for key, value in attributes.items():
-        if type(value) is str:
-            try:
-                value = value.encode()
-            except UnicodeEncodeError:
-                value = wire.utf8(value)
-        elif type(value) is not bytes:
-            add(_scalar_attribute(key, value) if isinstance(value, int) else _other_attribute(key, value))
-            continue
-        elif not value.isascii():
-            value = value.decode("utf-8", "replace").encode()
-        add(heads[key][len(value)])
-        add(value)
-    data = b"".join(parts)
-    return _span_head(len(data)) + data
-
-
-def _other_attribute(key: str, value: Any) -> bytes:
-    return wire.pair(9, key, wire.any_value(value))
-
-
-def _as_sent(key: str) -> str:
-    return wire.utf8(key).decode()
 
 
 class _Origin:
@@ -168,20 +81,10 @@ class _Origin:
             self._scope = wire.nested(1, described + untrusted.attributes(3, scope.attributes))
             self._scope += wire.text(3, scope.schema_url)
 
-    def batch(self, spans: list[bytes]) -> Batch:
-        inner = len(self._scope) + sum(map(len, spans))
+    def batches(self, encoded: list[bytes]) -> list[Batch]:
+        inner = len(self._scope) + sum(map(len, encoded))
+        if (middle := len(encoded) // 2) and inner + len(self._resource) > MAX_BATCH_BYTES:
+            return self.batches(encoded[:middle]) + self.batches(encoded[middle:])
         before = self._resource + wire.head(2, inner)
-        return Batch(b"".join([wire.head(1, len(before) + inner), before, self._scope, *spans]), len(spans))
-
-
-def _batches(groups: dict[_Origin, list[bytes]]) -> list[Batch]:
-    batches = []
-    for origin, spans in groups.items():
-        todo = [spans] if spans else []
-        while todo:
-            some = todo.pop()
-            if len(some) > 1 and sum(map(len, some)) > MAX_BATCH_BYTES:
-                todo += some[len(some) // 2 :], some[: len(some) // 2]
-            else:
-                batches.append(origin.batch(some))
-    return batches
+        data = b"".join([wire.head(1, len(before) + inner), before, self._scope, *encoded])
+        return [Batch(data, len(encoded))] if encoded else []

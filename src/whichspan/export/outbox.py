@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import repeat
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any
 
@@ -14,10 +15,11 @@ from whichspan.export import drops
 from whichspan.export.background import start_thread
 from whichspan.export.destinations import Destinations
 from whichspan.export.disk import Disk
-from whichspan.export.encoder import Attributes, Encoder, Entry, Wholes
+from whichspan.export.encoder import Encoder, Entry, Wholes
 from whichspan.export.exits import ExitHooks
 from whichspan.export.local_copy import LocalCopy
 from whichspan.export.sender import Sender
+from whichspan.export.spans import Attributes, encode_if_bare
 from whichspan.guard import warn_once
 from whichspan.policy import Policy
 from whichspan.store.forks import in_forked_child
@@ -48,7 +50,7 @@ class Outbox:
 
     def _reset(self) -> None:
         """Also in a forked child, where what was waiting is the parent's to deliver."""
-        self._queue: deque[Entry] = deque()
+        self._queue: deque[Any] = deque()  # entries, flattened: a tuple apiece would busy the collector
         self._queued = 0  # bytes, roughly
         self._attend_above = -1  # put() has more to do than queueing once _queued is above this
         self._wake: SimpleQueue[Callable[[], None] | None] = (
@@ -75,18 +77,23 @@ class Outbox:
         wholes: Wholes | None = None,
         size: int = 0,
     ) -> None:
-        """``attributes`` are ours, redacted and cut already; all else on the span is redacted later."""
-        if attributes is None:
-            size = size or _foreign_size(span)
-        if wholes:
-            size += sum([sum(map(len, pieces)) for pieces in wholes.values()])
+        """``attributes`` are ours, redacted and cut already; all else on the span is redacted later.
+
+        The usual span is encoded here and now. Handing it to the worker would take a tenth of the time, but
+        then cost even this thread more than that saves, in garbage collection and cache misses.
+        """
         if self._queued > MAX_QUEUED_BYTES:
             drops.count_drop("queue_full")
             return
-        self._queue.append((span, attributes, wholes))
-        self._queued += size + _SPAN_BYTES
+        if attributes is not None and not wholes and (entry := encode_if_bare(span, attributes)):
+            size = len(entry[2])
+            self._queue.extend(entry)
+        else:
+            size += _weight(span, wholes)
+            self._queue.extend((span.resource, span.instrumentation_scope, (span, attributes, wholes)))
+        self._queued += size
         if self._queued > self._attend_above:
-            self._attend(size + _SPAN_BYTES)
+            self._attend(size)
 
     def _attend(self, size: int) -> None:
         if self._ending:  # no later chance will come
@@ -153,7 +160,7 @@ class Outbox:
             self._silent_at = time.monotonic()
         if not saved:
             unstored, unsent = self._local.unsaved_spans(), sender.unsaved_spans() if sender else 0
-            lost = len(self._queue) + self._in_hand + max(unstored, unsent)
+            lost = len(self._queue) // 3 + self._in_hand + max(unstored, unsent)
             drops.count_drop(
                 "unstored" if unstored else "undelivered" if unsent else "exit", lost - self._given_up
             )
@@ -227,7 +234,7 @@ class Outbox:
         return False
 
     def _drain(self) -> None:
-        if count := len(self._queue):
+        if count := len(self._queue) // 3:
             encoder = self._current_encoder()
             self._queued, self._in_hand = 0, count
             self._attend_above = -1 if self._ending else _WAKE_BYTES
@@ -241,8 +248,8 @@ class Outbox:
         self._save(everything=False)
 
     def _take(self, count: int) -> Iterator[Entry]:
-        take = self._queue.popleft
-        return (take() for _ in range(count))
+        items = map(deque.popleft, repeat(self._queue, 3 * count))
+        return zip(items, items, items, strict=True)
 
     def _save(self, *, everything: bool) -> None:
         self._local.save()
@@ -260,9 +267,7 @@ class Outbox:
                 self.policy.redact, HashKey.load(self.policy.store_dir) or HashKey.ephemeral()
             )
         if not self._encoder or self._encoder.redactor is not self.redactor:
-            self._encoder = Encoder(
-                self.redactor, self.policy.capture.max_value_bytes, self.destinations.local
-            )
+            self._encoder = Encoder(self.redactor, self.policy.capture.max_value_bytes)
         return self._encoder
 
     def _guarded(self, job: Callable[[], None]) -> None:
@@ -274,12 +279,21 @@ class Outbox:
             warn_once(f"{type(error).__name__} while exporting spans; the application is not affected")
 
 
-def _foreign_size(span: ReadableSpan) -> int:
-    groups: list[Any] = [span.attributes, *(event.attributes for event in span.events)]
-    values = [value for group in groups if group for value in group.values()]
-    return sum(
-        [len(v) if isinstance(v, str | bytes) else 32 * len(v) if type(v) is tuple else 32 for v in values]
-    )
+def _weight(span: ReadableSpan, wholes: Wholes | None) -> int:
+    """Roughly the bytes that it holds on to."""
+    size = _SPAN_BYTES + sum([sum(map(len, pieces)) for pieces in wholes.values()] if wholes else ())
+    for attributes in (span.attributes, *(event.attributes for event in span.events)):
+        for value in attributes.values() if attributes else ():
+            size += len(value) if type(value) is str else _value_bytes(value)
+    return size
+
+
+def _value_bytes(value: Any) -> int:
+    if isinstance(value, str | bytes):
+        return len(value)
+    if isinstance(value, dict):
+        return sum(map(_value_bytes, value.values()))
+    return sum(map(_value_bytes, value)) if isinstance(value, tuple | list) else 32
 
 
 def _wait(condition: Callable[[], bool], deadline: Callable[[], float]) -> None:

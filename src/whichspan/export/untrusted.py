@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from whichspan.redaction import RunRedactor
 
 _HAS_IS_REMOTE, _IS_REMOTE = 0x100, 0x200
+_MAX_NAME_BYTES = 1024
 
 
 class Untrusted:
@@ -28,20 +29,26 @@ class Untrusted:
     def text(self, text: str | None) -> str:
         return cut_text(self._redactor.text(text), self._limit) if text else ""
 
+    def name(self, name: str) -> str:
+        return cut_text(self._redactor.text(name), _MAX_NAME_BYTES)
+
     def attributes(self, field: int, attributes: Mapping[str, Any] | None) -> bytes:
         return self._cut(field, self._redactor.span_attributes(attributes), {}) if attributes else b""
 
     def span_fields(self, span: ReadableSpan, ours: dict[str, Any]) -> bytes:
-        """All but the ids, name, kind, times and our own attributes, where it notes what it has cut."""
+        """All but the ids, name, kind, times and the attributes in ``ours``, to which it adds."""
         theirs = {key: value for key, value in (span.attributes or {}).items() if key not in ours}
         if theirs:
             theirs = self._redactor.span_attributes(theirs)
         was_cut = theirs.pop(names.CUT, None) or ours.get(names.CUT)
-        parts = [self._cut(9, theirs, self.wholes)]
+        # Short text is the usual value, and joins ours, to be encoded the quick way.
+        short = {key: v for key, v in theirs.items() if type(v) is str and 4 * len(v) <= self._limit}
+        parts = [self._cut(9, {key: v for key, v in theirs.items() if key not in short}, self.wholes)]
+        ours |= short
         if was_cut or self.wholes:
             ours[names.CUT] = ",".join([str(was_cut), *self.wholes] if was_cut else self.wholes)
         for event in span.events:
-            head = wire.fixed64(0x09, event.timestamp) + wire.text(2, self.text(event.name))
+            head = wire.fixed64(0x09, event.timestamp) + wire.text(2, self.name(event.name))
             rest = self.attributes(3, event.attributes) + wire.number(4, event.dropped_attributes)
             parts.append(wire.nested(11, head + rest))
         for link in span.links:
@@ -70,9 +77,6 @@ class Untrusted:
     def _cut(self, field: int, attributes: Mapping[str, Any], wholes: dict[str, bytes]) -> bytes:
         parts = []
         for key, value in attributes.items():
-            if type(value) is str and field == 9 and len(data := wire.utf8(value)) <= self._limit:
-                parts += (wire.text_attribute_heads[key][len(data)], data)
-                continue
             encoded = wire.any_value(value)
             if len(encoded) > self._limit and (shortened := self._shorten(value)):
                 encoded, wholes[key] = wire.any_value(shortened[0]), shortened[1]

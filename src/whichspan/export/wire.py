@@ -8,9 +8,8 @@ from collections.abc import Mapping, Sequence
 from struct import Struct
 from typing import Any
 
-_MAX_KEYS = 1024
-_MAX_LENGTHS = 128
 _INT64 = range(-(2**63), 2**63)
+_two_bytes, _three_bytes = Struct("BB").pack, Struct("BBB").pack
 _double = Struct("<Bd").pack
 
 fixed64 = Struct("<BQ").pack
@@ -27,7 +26,12 @@ def varint(number: int) -> bytes:
 
 def head(field: int, length: int) -> bytes:
     """What comes before ``length`` bytes of a string or a message."""
-    return varint(field << 3 | 2) + varint(length)
+    tag = field << 3 | 2  # one byte, for fields up to 15
+    if length < 1 << 7:
+        return _two_bytes(tag, length)
+    if length < 1 << 14:
+        return _three_bytes(tag, length & 127 | 128, length >> 7)
+    return varint(tag) + varint(length)
 
 
 def nested(field: int, data: bytes) -> bytes:
@@ -55,7 +59,7 @@ def any_value(value: Any) -> bytes:
     if isinstance(value, bool):
         return b"\x10\x01" if value else b"\x10\x00"
     if isinstance(value, int):
-        return b"\x18" + varint(value % 2**64) if int(value) in _INT64 else any_value(hex_or_decimal(value))
+        return b"\x18" + varint(value % 2**64) if int(value) in _INT64 else any_value(_spelled(value))
     if isinstance(value, float):
         return _double(0x21, value)
     if isinstance(value, bytes):
@@ -69,7 +73,7 @@ def any_value(value: Any) -> bytes:
     raise TypeError("not an attribute value")
 
 
-def hex_or_decimal(value: int) -> str:
+def _spelled(value: int) -> str:
     return str(int(value)) if value.bit_length() < 2000 else hex(value)  # Python refuses very long decimals
 
 
@@ -80,29 +84,3 @@ def pair(field: int, key: str, value: bytes) -> bytes:
 
 def pairs(field: int, attributes: Mapping[str, Any]) -> bytes:
     return b"".join([pair(field, str(key), any_value(value)) for key, value in attributes.items()])
-
-
-class _Heads(dict[int, bytes]):
-    """For one key: all that comes before a span attribute's text, by the text's length."""
-
-    def __init__(self, key: str) -> None:
-        self._key = text(1, key)
-
-    def __missing__(self, length: int) -> bytes:
-        string = head(1, length)
-        inner = self._key + head(2, len(string) + length) + string
-        found = head(9, len(inner) + length) + inner
-        if len(self) < _MAX_LENGTHS:
-            self[length] = found
-        return found
-
-
-class _HeadsByKey(dict[str, _Heads]):
-    def __missing__(self, key: str) -> _Heads:
-        if len(self) >= _MAX_KEYS:
-            self.clear()
-        found = self[key] = _Heads(key)
-        return found
-
-
-text_attribute_heads = _HeadsByKey()
