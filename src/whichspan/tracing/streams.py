@@ -1,11 +1,10 @@
 """Proxies for generators and streams: the span lasts until the caller stops reading."""
 
 import contextlib
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any, Protocol, Self
 
 from opentelemetry.context import Context, attach, detach, get_current
-from wrapt import BaseObjectProxy
 
 from whichspan.contracts.violation import ContractViolation
 from whichspan.guard import contain
@@ -21,10 +20,33 @@ class Listener(Protocol):
         """Called once. May raise ``ContractViolation`` if the stream was exhausted."""
 
 
-class _Proxy(BaseObjectProxy):  # type: ignore[type-arg]
+class _Proxy:
+    """Unlike wrapt's proxies it has no special methods to spare, by which a framework would take it for a
+    context manager or a collection."""
+
+    __slots__ = ("__weakref__", "__wrapped__", "_self_listener")
+    __wrapped__: Any
+    _self_listener: Listener | None
+
     def __init__(self, stream: Any, listener: Listener) -> None:
-        super().__init__(stream)
-        self._self_listener: Listener | None = listener
+        object.__setattr__(self, "__wrapped__", stream)
+        object.__setattr__(self, "_self_listener", listener)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return self.__wrapped__.__class__
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__wrapped__, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self.__wrapped__, name, value)
+
+    def __repr__(self) -> str:
+        return repr(self.__wrapped__)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self.__wrapped__.__reduce_ex__(protocol)
 
     def _self_saw(self, listener: Listener, item: Any) -> None:
         try:
@@ -35,7 +57,8 @@ class _Proxy(BaseObjectProxy):  # type: ignore[type-arg]
             contain(fault, "recording a stream")
 
     def _self_end(self, error: BaseException | None = None) -> None:
-        listener, self._self_listener = self._self_listener, None
+        listener = self._self_listener
+        object.__setattr__(self, "_self_listener", None)
         exhausted = isinstance(error, StopIteration | StopAsyncIteration)
         try:
             if listener:
@@ -130,6 +153,46 @@ class AsyncGeneratorProxy(_Proxy):
         return item
 
 
+class BodyProxy(_Proxy):
+    """The body of an httpx response, sync or async.
+
+    It lies beneath all that an SDK offers for reading a response, so none of the SDK's objects is replaced.
+    """
+
+    def __iter__(self) -> Iterator[bytes]:
+        try:
+            for chunk in self.__wrapped__:
+                if listener := self._self_listener:
+                    self._self_saw(listener, chunk)
+                yield chunk
+        except BaseException as error:
+            self._self_end(error)
+            raise
+        self._self_end(StopIteration())
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        chunks = aiter(self.__wrapped__)
+        try:
+            async for chunk in chunks:
+                if listener := self._self_listener:
+                    self._self_saw(listener, chunk)
+                yield chunk
+        except BaseException as error:
+            self._self_end(error)
+            if isinstance(chunks, AsyncGenerator):
+                await chunks.aclose()
+            raise
+        self._self_end(StopIteration())
+
+    def close(self) -> None:
+        self._self_end()
+        self.__wrapped__.close()
+
+    async def aclose(self) -> None:
+        self._self_end()
+        await self.__wrapped__.aclose()
+
+
 class under(contextlib.AbstractContextManager[None]):
     """Makes a context current around an ``await``."""
 
@@ -139,6 +202,6 @@ class under(contextlib.AbstractContextManager[None]):
         self._token = context and attach(context)
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        # An abandoned coroutine is closed by the garbage collector, in a context where the token means nothing.
+        # The garbage collector closes an abandoned coroutine in a context where the token means nothing.
         if self._token and kind is not GeneratorExit:
             detach(self._token)

@@ -1,0 +1,59 @@
+"""How to read each provider's JSON, as it goes over the wire. No SDK is needed for that."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Protocol
+
+from whichspan.models.record import Json, Message, Part, Reply
+
+
+class Assembly(Protocol):
+    """Puts a stream's events together."""
+
+    def add(self, events: list[Json]) -> None: ...
+
+    def response(self) -> Json:
+        """What has come so far, as the provider would have sent it unstreamed."""
+
+
+class Dialect:
+    """It only translates. Capture settings, redaction and limits are applied to whatever it returns."""
+
+    name: ClassVar[str]  # also that of its module in ``playback``
+    operation: ClassVar[str] = "chat"
+    messages_key: ClassVar[str] = "messages"
+    system_key: ClassVar[str] = ""
+    # Dotted paths in the request, and the attribute that each becomes.
+    settings: ClassVar[Mapping[str, str]] = {}
+
+    def system(self, wire: Any) -> list[Part]:
+        raise NotImplementedError
+
+    def message(self, wire: Any) -> Message:
+        raise NotImplementedError
+
+    def tools(self, wire: list[Json]) -> list[Json]:
+        raise NotImplementedError
+
+    def reply(self, wire: Json) -> Reply:
+        raise NotImplementedError
+
+    def assembly(self) -> Assembly:
+        raise NotImplementedError
+
+
+def counts(wire: Json | None, paths: Mapping[str, tuple[str, ...]]) -> dict[str, int]:
+    """Token counts by attribute name. Each is the sum of whichever of its dotted paths are there."""
+    usage: dict[str, int] = {}
+    for attribute, parts in paths.items() if wire else ():
+        for path in parts:
+            if type(count := dig(wire, path)) is int:
+                usage[attribute] = usage.get(attribute, 0) + count
+    return usage
+
+
+def dig(wire: Any, path: str) -> Any:
+    for key in path.split("."):
+        if type(wire) is not dict:
+            return None
+        wire = wire.get(key)
+    return wire

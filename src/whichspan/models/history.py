@@ -1,0 +1,158 @@
+"""Translates and redacts messages, each only once however often the app sends it again.
+
+What is kept across runs is a message's translation, and the fact that no rule finds anything in it.
+A run that has learned values still searches such a message for them, which is far cheaper than the rules.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+from whichspan.models import record
+from whichspan.models.record import Json, Message, Part
+from whichspan.models.tool_rules import CALLS, RESPONSES, ToolRules
+from whichspan.values import markers
+from whichspan.values.snapshot import decode, encode
+
+if TYPE_CHECKING:
+    from whichspan.redaction import RunRedactor
+
+MAX_REMEMBERED_BYTES = 16_000_000
+MAX_REMEMBERED_CALLS = 10_000
+
+_ENTRY_BYTES = 400
+_STRUCTURE = ("type", "role", "parts")
+_OWN_KEYS = {"content", "id", "name", "arguments", "response", "finish_reason", "description", "parameters"}
+_MISSHAPEN = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
+
+
+class Entry:
+    """A message, or a list of parts or of tool definitions."""
+
+    __slots__ = ("calls", "is_clean", "original", "redacted", "responses", "tools")
+
+    def __init__(self, value: Message | list[Json], tools: tuple[str | None, ...] = ()) -> None:
+        self.original = encode(value)
+        self.tools = tools  # whose each response is, if the policy has rules for tools
+        self.is_clean = False
+        self.redacted: tuple[RunRedactor | None, int, bytes] = (None, 0, b"")  # by whom, at what version
+        parts = value["parts"] if isinstance(value, dict) else ()
+        self.calls = [(str(part["id"]), str(part["name"])) for part in parts if part["type"] in CALLS]
+        self.responses = [(str(part["id"]), part.get("name")) for part in parts if part["type"] in RESPONSES]
+
+
+class History:
+    def __init__(self, rules: ToolRules) -> None:
+        self._rules = rules
+        self._entries: dict[Any, dict[Any, Entry]] = {}  # by translation, then by what was sent
+        self._size = 0
+        self._asked: dict[str, str] = {}  # tools by call id, for when the provider keeps the history
+
+    def entries(self, sent: Iterable[bytes], translate: Callable[[Any], Any]) -> list[Entry]:
+        known = self._entries.setdefault(translate, {})
+        return [known.get(wire) or self._keep(known, wire, _translated(wire, translate)) for wire in sent]
+
+    def with_tools(self, entries: list[Entry]) -> list[Entry]:
+        """Tell each response whose it is, which only the call before it says."""
+        if not self._rules.exist:
+            return entries
+        asked: dict[str, str] = {}
+        known = self._entries.setdefault(None, {})
+        resolved = []
+        for entry in entries:
+            asked.update(entry.calls)
+            if entry.responses:
+                tools = tuple(self._tool(asked, call_id, name) for call_id, name in entry.responses)
+                key = entry.original, tools
+                entry = known.get(key) or self._keep(known, key, Entry(decode(entry.original), tools))
+            resolved.append(entry)
+        return resolved
+
+    def _tool(self, asked: dict[str, str], call_id: str, name: Any) -> str | None:
+        if call_id == "None":
+            return name and str(name)
+        return asked.get(call_id) or (name and str(name)) or self._asked.get(call_id)
+
+    def note_calls(self, messages: list[Message]) -> None:
+        if self._rules.exist:
+            if len(self._asked) > MAX_REMEMBERED_CALLS:
+                self._asked = dict(list(self._asked.items())[MAX_REMEMBERED_CALLS // 2 :])
+            self._asked.update(call for message in messages for call in Entry(message).calls)
+
+    def redact(self, groups: list[list[Entry]], redactor: RunRedactor) -> list[list[bytes]]:
+        version = redactor.version
+        redacted = [self._redact_all(entries, redactor) for entries in groups]
+        if redactor.version != version:  # what a later message taught the run may stand in an earlier one
+            redacted = [self._redact_all(entries, redactor) for entries in groups]
+        return redacted
+
+    def _redact_all(self, entries: list[Entry], redactor: RunRedactor) -> list[bytes]:
+        version = redactor.version
+        redacted = []
+        for entry in entries:
+            by, at, data = entry.redacted
+            if entry.is_clean and not version:
+                data = entry.original
+            elif by is not redactor or at != version:
+                if entry.is_clean and not redactor.mentions(entry.original):
+                    data = entry.original
+                else:
+                    data = self._redact(entry, redactor)
+                    version = redactor.version
+                entry.redacted = redactor, version, data
+            redacted.append(data)
+        return redacted
+
+    def _redact(self, entry: Entry, redactor: RunRedactor) -> bytes:
+        value = decode(entry.original)
+        holders: list[Json] = [value, *value["parts"]] if type(value) is dict else value
+        is_ruled = self._rules.exist and self._apply_tool_rules(holders[1:], entry.tools, redactor)
+        # The values go without our own keys, which a policy's ``keys = ["name"]`` does not mean.
+        places = [(holder, key) for holder in holders for key in holder if key not in _STRUCTURE]
+        data = encode([None, *(_with_key(holder, key) for holder, key in places)])
+        redacted = redactor.json(data)
+        if redacted is data and not is_ruled:
+            entry.is_clean = True
+            return entry.original
+        for (holder, key), item in zip(places, decode(redacted)[1:], strict=True):
+            holder[key] = item if key in _OWN_KEYS else next(iter(item.values()))
+        return encode(value)
+
+    def _apply_tool_rules(
+        self, parts: list[Part], tools: tuple[str | None, ...], redactor: RunRedactor
+    ) -> bool:
+        whose = iter(tools)
+        is_ruled = False
+        for part in parts:
+            if part.get("type") in (*CALLS, *RESPONSES):
+                tool = str(part["name"]) if part["type"] in CALLS else next(whose, None)
+                if self._rules.applies_to(tool):
+                    self._rules.hide(part, tool, redactor)
+                    is_ruled = True
+        return is_ruled
+
+    def _keep(self, known: dict[Any, Entry], key: Any, entry: Entry) -> Entry:
+        size = len(key) + 2 * len(entry.original) + _ENTRY_BYTES
+        if size < MAX_REMEMBERED_BYTES // 8:
+            self._size += size
+            if self._size > MAX_REMEMBERED_BYTES:
+                self._size = size
+                for entries in list(self._entries.values()):
+                    entries.clear()
+            known[key] = entry
+        return entry
+
+
+def _with_key(holder: Json, key: str) -> Any:
+    return holder[key] if key in _OWN_KEYS else {key: holder[key]}
+
+
+def _translated(wire: bytes, translate: Callable[[Any], Any]) -> Entry:
+    try:
+        return Entry(translate(record.read_json(wire)))
+    except _MISSHAPEN:  # the provider will refuse it too, and the span should show that
+        unreadable = markers.opaque("unreadable")
+        if translate.__name__ == "message":
+            return Entry({"role": "user", "parts": [record.text(unreadable)]})
+        return Entry([record.text(unreadable) | {"name": unreadable}])
