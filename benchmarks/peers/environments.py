@@ -1,5 +1,7 @@
 """A virtual environment for each peer, outside the checkout."""
 
+import compileall
+import functools
 import os
 import subprocess
 import sys
@@ -21,6 +23,7 @@ PACKAGES = {
 }
 
 
+@functools.cache
 def python_for(peer):
     folder = CACHE / peer
     python = folder / "bin" / "python"
@@ -34,4 +37,7 @@ def python_for(peer):
             [*uv, "pip", "install", "--compile-bytecode", "--python", python, *packages], check=True
         )
         stamp.write_text(wanted)
+    if peer == "whichspan":  # as an installer would
+        for package in ("src", "instrumentation", "benchmarks"):
+            compileall.compile_dir(CHECKOUT / package, quiet=2)
     return python

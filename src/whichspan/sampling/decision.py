@@ -10,10 +10,10 @@ from opentelemetry.sdk.trace.sampling import (
     DEFAULT_ON,
     Decision,
     Sampler,
-    SamplingResult,
     TraceIdRatioBased,
 )
-from opentelemetry.trace import SpanKind, get_current_span
+from opentelemetry.trace import SpanKind, TraceState, get_current_span
+from opentelemetry.util.types import Attributes
 
 from whichspan.policy.schema import Sample
 
@@ -23,10 +23,11 @@ _RATIO = re.compile(r"TraceIdRatioBased\{([\d.e+-]+)\}")
 class Verdict(NamedTuple):
     sampled: bool
     thinned: bool  # the app's sampler wanted the run, and our rate did not
-    result: SamplingResult  # given to the SDK for each span of the run; an unsampled one is still recorded
+    attributes: Attributes = None  # the sampler's, for the run's first span
+    trace_state: TraceState | None = None
 
 
-_SAMPLED = Verdict(True, False, SamplingResult(Decision.RECORD_AND_SAMPLE))
+_SAMPLED = Verdict(True, False)
 
 
 class HeadSampler:
@@ -52,9 +53,7 @@ class HeadSampler:
         wanted = base.decision is Decision.RECORD_AND_SAMPLE
         follows_parent = parent.is_valid and not self._joined and self.rate > 0
         sampled = wanted and (follows_parent or self._selects(trace_id))
-        decision = Decision.RECORD_AND_SAMPLE if sampled else Decision.RECORD_ONLY
-        result = SamplingResult(decision, dict(base.attributes or {}), base.trace_state)
-        return Verdict(sampled, self._joined and wanted and not sampled, result)
+        return Verdict(sampled, self._joined and wanted and not sampled, base.attributes, base.trace_state)
 
     def _selects(self, trace_id: int) -> bool:
         if self._every:

@@ -14,7 +14,7 @@ MAX_NODES = 48
 MAX_KEY_SETS = 6  # more at one place, and it is a map keyed by id, which would look new for ever
 MAX_FEATURES = 2000
 MAX_TOOLS = 1000
-# Runs beyond the budget for a change in a tool that has been steady, which matters more than the others' noise.
+# Runs beyond the budget for a change in a steady tool, which matters more than the others' noise.
 RESERVE = 20
 STEADY_CALLS = 50
 

@@ -7,7 +7,7 @@ from types import TracebackType
 from typing import Any, Self
 
 from opentelemetry.context import Context, attach, get_current
-from opentelemetry.trace import INVALID_SPAN, SpanKind, get_current_span
+from opentelemetry.trace import INVALID_SPAN, Span, SpanContext, SpanKind
 
 from whichspan import attributes as names
 from whichspan.guard import contain
@@ -15,7 +15,7 @@ from whichspan.sampling.held import sampled_copy
 from whichspan.tracing import failure
 from whichspan.tracing.run_state import RunState
 from whichspan.tracing.runtime import CALL_KEY, Runtime
-from whichspan.tracing.sdk import SPAN_KEY, set_in_new_context
+from whichspan.tracing.sdk import FLAGS, SPAN_KEY, OwnSpan, set_in_new_context
 
 Wholes = dict[str, list[bytes]]
 
@@ -24,6 +24,14 @@ _NO_CONTEXT = Context()
 
 def current_call() -> Call | None:
     return get_current().get(CALL_KEY)  # type: ignore[return-value]
+
+
+def _join_or_begin_run(runtime: Runtime, request: Span | None) -> RunState:
+    pipeline = runtime.pipelines.current() if runtime.pipelines else None
+    trace_id = request.get_span_context().trace_id if request else 0
+    if pipeline is None or not trace_id:
+        return RunState(runtime, pipeline)
+    return pipeline.enclosed.get(trace_id) or pipeline.enclosed.add(trace_id, RunState(runtime, pipeline))
 
 
 class Call:
@@ -52,40 +60,40 @@ class Call:
         """``attributes`` becomes the call's own. Anything put there must already be redacted."""
         outer = get_current() if parent is None else parent
         caller: Any = outer.get(CALL_KEY)
+        above: Any = outer.get(SPAN_KEY)
+        if caller is None or caller.run.runtime is not runtime or (declares_run and caller.run_is_over()):
+            if caller and above is caller.span:  # a worker that one run started goes on to serve others
+                above, outer = None, Context({**outer, SPAN_KEY: None})
+            run = _join_or_begin_run(runtime, None if declares_run else above)
+            self.is_outermost = True
+        else:
+            run = caller.run
+            if not run.visible:
+                above = caller.span
+        self.run = run
         self.attributes = attributes
+        self.span: Any = self._start_span(span_name, kind, above, outer) if run.pipeline else INVALID_SPAN
         self.context = context = Context(outer)
         set_in_new_context(context, CALL_KEY, self)
-        if caller is None or caller.run.runtime is not runtime or (declares_run and caller.run_is_over()):
-            self.run = run = self._join_or_begin_run(runtime, caller, declares_run)
-            starting = context
-        else:
-            self.run = run = caller.run
-            starting = context if run.visible else Context({**context, SPAN_KEY: caller.span})
-        pipeline = run.pipeline
-        self.span: Any = pipeline.tracer.start_span(span_name, starting, kind) if pipeline else INVALID_SPAN
         if run.visible:
             set_in_new_context(context, SPAN_KEY, self.span)
-        elif pipeline and run.decision is None:  # the app has switched our tracer off
-            run.go_untraced()
         run.open[self] = None
         if runtime.watchdog and len(run.open) == 1:
             run.watch()
 
-    def _join_or_begin_run(self, runtime: Runtime, caller: Call | None, declares_run: bool) -> RunState:
-        self.is_outermost = True
-        if caller and self.context.get(SPAN_KEY) is caller.span:
-            # A worker that was started inside one run goes on to serve others.
-            set_in_new_context(self.context, SPAN_KEY, None)
-        pipeline = runtime.pipelines.current() if runtime.pipelines else None
-        if pipeline is None or declares_run or not self.context.get(SPAN_KEY):
-            return RunState(runtime, pipeline)
-        trace_id = get_current_span(self.context).get_span_context().trace_id
-        run = pipeline.enclosed.get(trace_id)
-        if run is None:
-            run = RunState(runtime, pipeline)
-            if trace_id:
-                pipeline.enclosed.add(trace_id, run)
-        return run
+    def _start_span(self, name: str, kind: SpanKind, above: Span | None, outer: Context) -> OwnSpan:
+        run = self.run
+        spans = run.pipeline.spans  # type: ignore[union-attr]
+        parent = above and above.get_span_context()
+        if parent and parent.is_valid:
+            trace_id, flags = parent.trace_id, parent.trace_flags & 2
+        else:
+            parent, trace_id, flags = None, spans.ids.generate_trace_id(), spans.random_flag
+        if not run.is_decided and (from_sampler := run.decide(outer, trace_id, name, kind)):
+            self.attributes.update(from_sampler)
+        span_id = spans.ids.generate_span_id()
+        identity = SpanContext(trace_id, span_id, False, FLAGS[flags | run.sampled], run.trace_state)
+        return spans.start(name, kind, identity, parent, outer if run.announced else None)
 
     def run_is_over(self) -> bool:
         return not any(call.is_outermost for call in list(self.run.open))
@@ -143,7 +151,7 @@ class Call:
         )
 
     def _hold(self, ended_ns: int) -> None:
-        self.span.end(ended_ns)
+        self.span.end_unheard(ended_ns)
         if observers := self.run.runtime.observers:
             described = self._described()
             for observe in observers:
@@ -173,13 +181,15 @@ class Call:
         assert pipeline
         attributes, wholes = self._described()
         if ended_ns:
-            if pipeline.app:
+            if run.announced:
                 span.set_attributes(attributes)
-            span.end(ended_ns)
+                span.end(ended_ns)
+            else:  # our own exporter takes the attributes as they are, without the SDK's checks
+                span.end_unheard(ended_ns)
             for observe in run.runtime.observers:
                 observe(span, attributes, wholes)
-        elif pipeline.app:
-            pipeline.app.on_end(sampled_copy(span, attributes))
+        elif pipeline.joined:
+            pipeline.spans.processor.on_end(sampled_copy(span, attributes))
         if pipeline.outbox:
             pipeline.outbox.put(span, attributes, wholes, self.size)
 

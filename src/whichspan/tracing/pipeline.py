@@ -9,11 +9,8 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from opentelemetry import trace
-from opentelemetry.context import Context
 from opentelemetry.sdk.resources import SERVICE_NAME, OTELResourceDetector, Resource
-from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerProvider
-from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
-from opentelemetry.sdk.trace.sampling import Sampler, SamplingResult
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, Tracer, TracerProvider
 
 from whichspan import attributes as names
 from whichspan.contracts.processor import ContractProcessor
@@ -24,7 +21,7 @@ from whichspan.policy import Policy
 from whichspan.sampling.decision import HeadSampler
 from whichspan.tracing import sdk
 from whichspan.tracing.run_state import EnclosedRuns
-from whichspan.tracing.runtime import CALL_KEY, Runtime
+from whichspan.tracing.runtime import Runtime
 
 _NO_PROVIDER = (trace.ProxyTracerProvider, trace.NoOpTracerProvider)
 
@@ -34,7 +31,9 @@ class Pipeline:
 
     def __init__(self, runtime: Runtime, provider: Any) -> None:
         policy = runtime.policy
-        self.joined = isinstance(provider, TracerProvider)
+        self.joined = isinstance(provider, TracerProvider) and isinstance(
+            provider.get_tracer(names.SCOPE), Tracer
+        )
         # Another vendor's provider never sees our spans, so its own must not become their children.
         self.stays_out_of_context = not self.joined and not isinstance(provider, _NO_PROVIDER)
         self.provider = provider if self.joined else _private_provider(policy)
@@ -48,19 +47,10 @@ class Pipeline:
             self.outbox = outbox_for(policy, self.destinations)
             self.outbox.redactor = runtime.redactor
 
-        self.tracer: Any = self.provider.get_tracer(names.SCOPE)
-        self.tracer.sampler = _RunSampler()
-        if type(self.tracer.id_generator) is RandomIdGenerator:
-            self.tracer.id_generator = sdk.PrivateIds()
-        self.value_limit = min(
-            policy.capture.max_value_bytes, sdk.value_length_limit(self.tracer) or sys.maxsize
-        )
-        self.app: SpanProcessor | None = None
+        self.spans = sdk.Spans(self.provider, names.SCOPE)
+        self.value_limit = min(policy.capture.max_value_bytes, self.spans.value_limit or sys.maxsize)
         if self.joined:
-            self.app = _Gate.install(self.tracer)
             _Watcher.of(provider).pipeline = self
-        else:
-            self.tracer.span_processor = SpanProcessor()
 
     def describe(self) -> str:
         ours = [self.destinations.describe()] if self.outbox else []
@@ -90,44 +80,6 @@ class Pipelines:
                     self._latest = Pipeline(self._runtime, provider)
                     self._provider = provider
         return self._latest
-
-
-class _RunSampler(Sampler):
-    """A run's first span makes the decision, and its others follow."""
-
-    def should_sample(
-        self, context: Any, trace_id: int, name: str, kind: Any = None, *_: Any
-    ) -> SamplingResult:
-        run = context[CALL_KEY].run
-        return run.decision or run.decide(context, trace_id, name, kind)  # type: ignore[no-any-return]
-
-    def get_description(self) -> str:
-        return "whichspan"
-
-
-class _Gate(SpanProcessor):
-    """Keeps unsampled spans from the app's processors, which would otherwise see a rescued one twice."""
-
-    def __init__(self, app: SpanProcessor) -> None:
-        self.app = app
-
-    @classmethod
-    def install(cls, tracer: Any) -> SpanProcessor:
-        if not isinstance(tracer.span_processor, cls):
-            tracer.span_processor = cls(tracer.span_processor)
-        return tracer.span_processor.app  # type: ignore[no-any-return]
-
-    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        if span.context.trace_flags.sampled:
-            self.app.on_start(span, parent_context)
-
-    def _on_ending(self, span: Span) -> None:
-        if span.context.trace_flags.sampled:
-            self.app._on_ending(span)
-
-    def on_end(self, span: ReadableSpan) -> None:
-        if span.context.trace_flags.sampled:
-            self.app.on_end(span)
 
 
 class _Watcher(SpanProcessor):

@@ -46,6 +46,7 @@ class Recorder:
         }
         self._only = [parse_path(path) for paths in allow_lists for path in paths] if allow_lists else None
         self._searched = [path for path in dict.fromkeys(searched) if path.parts]
+        self._searched_members = {path.parts[0] for path in self._searched if path.root == "result"}
         self.detail = capture.detail
         self.shows_all = capture.shows_all_of(*known_as)
         # Under "final" the other values are still read, so that a secret in them is hidden in the answer.
@@ -78,10 +79,10 @@ class Recorder:
         if root == "arguments":
             value = decode(data)
             attributes[names.INPUT_DIGEST] = self._runtime.key.digest(encode_sorted(value))
-        elif size <= _DECODED_WHOLE_BYTES or self._searched:
+        elif size <= _DECODED_WHOLE_BYTES:
             value = decode(data)
         else:
-            value = _top_level(data)
+            value = self._tagged_parts(data)
 
         longest = MAX_TAG_LENGTH if limit > MAX_TAG_LENGTH else limit
         if type(value) is dict:
@@ -104,13 +105,16 @@ class Recorder:
                     if len(text := canonical_text(item)) <= longest:
                         attributes[names.TAG_PREFIX + where[:MAX_TAG_LENGTH]] = text
 
-
-def _top_level(data: bytes) -> Any:
-    """A large value's short members, without the cost of building the rest."""
-    if not data.startswith(b"{"):
-        return []
-    members = itertools.islice(_members(data).items(), 4 * MAX_TAGS)
-    return {key: decode(member) for key, member in members if len(member) <= MAX_TAG_LENGTH + 2}
+    def _tagged_parts(self, result: bytes) -> Any:
+        """Of a large result, the members that can become tags, without the cost of building the rest."""
+        wanted = self._searched_members
+        if not result.startswith(b"{") or not all(type(part) is str for part in wanted):
+            return decode(result) if wanted else []
+        members = _members(result)
+        short = [
+            key for key in itertools.islice(members, 4 * MAX_TAGS) if len(members[key]) <= MAX_TAG_LENGTH
+        ]
+        return {key: decode(members[key]) for key in (*short, *wanted.intersection(members))}  # type: ignore[index]
 
 
 @functools.lru_cache(maxsize=4096)

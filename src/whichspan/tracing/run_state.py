@@ -17,7 +17,8 @@ from whichspan.sampling.held import Held
 if TYPE_CHECKING:
     from opentelemetry.context import Context
     from opentelemetry.sdk.trace import ReadableSpan
-    from opentelemetry.sdk.trace.sampling import SamplingResult
+    from opentelemetry.trace import SpanKind, TraceState
+    from opentelemetry.util.types import Attributes
 
     from whichspan.redaction import RunRedactor
     from whichspan.tracing.call import Call
@@ -29,8 +30,10 @@ MAX_ENCLOSED_RUNS = 2000
 
 class RunState:
     # Most runs never change these, so they cost nothing to set up.
-    decision: SamplingResult | None = None
+    is_decided = False
     sampled = False
+    announced = False  # whether the app's processors see our spans start and end
+    trace_state: TraceState | None = None
     kept: str | None = None  # why the run is exported whatever the rate
     in_question = False  # whether sampling could lose this run, so that reasons to keep it are looked for
     visible = False  # whether the app sees our spans as its current ones
@@ -45,20 +48,20 @@ class RunState:
         self.open: dict[Call, None] = {}
         self.notes: dict[str, Any] = {}  # labels and milestones, as redacted attributes
         self.earlier: dict[str, set[Hashable]] = {}
-        if pipeline is None:
-            self.go_untraced()
+        if pipeline is None:  # no spans, but the contracts hold, and their messages are redacted
+            self.redactor = runtime.redactor.for_run(int.from_bytes(os.urandom(16)))
+            self._defer_redaction()
 
-    def go_untraced(self) -> None:
-        """Make no spans. The contracts still hold, and their messages are still redacted."""
-        self.pipeline = None
-        self.redactor = self.runtime.redactor.for_run(int.from_bytes(os.urandom(16)))
-        self._defer_redaction()
-
-    def decide(self, context: Context, trace_id: int, name: str, kind: Any) -> SamplingResult:
+    def decide(self, context: Context, trace_id: int, name: str, kind: SpanKind) -> Attributes:
+        """Made once, as the run's first span starts. Returns what the sampler wants set on that span."""
         pipeline = self.pipeline
         assert pipeline
         self.redactor = self.runtime.redactor.for_run(trace_id)
-        self.sampled, thinned, result = pipeline.sampler.decide(context, trace_id, name, kind)
+        self.sampled, thinned, attributes, self.trace_state = pipeline.sampler.decide(
+            context, trace_id, name, kind
+        )
+        self.is_decided = True
+        self.announced = self.sampled and pipeline.joined
         # Under an unsampled span of ours, the app's own sampler would start dropping the app's spans.
         self.visible = not (thinned or pipeline.stays_out_of_context)
         if not self.sampled:
@@ -71,8 +74,7 @@ class RunState:
                 self.notes[names.SAMPLE_WEIGHT] = 1 / rate
             if self.runtime.novelty:
                 self.runtime.novelty.budget.earn()
-        self.decision = result
-        return result
+        return attributes
 
     def _defer_redaction(self) -> None:
         self._pending: deque[Callable[[], None]] = deque()
@@ -155,12 +157,13 @@ class EnclosedRuns:
     def get(self, trace_id: int) -> RunState | None:
         return self._by_trace.get(trace_id)
 
-    def add(self, trace_id: int, run: RunState) -> None:
+    def add(self, trace_id: int, run: RunState) -> RunState:
         run.enclosed = True
         self._by_trace[trace_id] = run
         # The end of a request that the app's sampler dropped is never announced.
         if len(self._by_trace) > MAX_ENCLOSED_RUNS:
             self._close(next(iter(self._by_trace)))
+        return run
 
     def request_ended(self, request: ReadableSpan) -> None:
         run = self._by_trace.get(request.context.trace_id)
