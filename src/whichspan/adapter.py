@@ -1,0 +1,27 @@
+"""What an adapter imports. See docs/writing-an-adapter.md."""
+
+from whichspan.contracts.violation import ContractViolation
+from whichspan.tracing.around import Proceed, around
+from whichspan.tracing.failure import CONTROL_FLOW
+from whichspan.tracing.invocation import Invocation, ReportedError, current_invocation, watched
+from whichspan.tracing.own_spans import SilentTracer, shares_provider
+from whichspan.tracing.patches import Patches
+
+__all__ = [
+    "ContractViolation",
+    "Invocation",
+    "Patches",
+    "Proceed",
+    "ReportedError",
+    "SilentTracer",
+    "around",
+    "control_flow",
+    "current_invocation",
+    "shares_provider",
+    "watched",
+]
+
+
+def control_flow(*exceptions: type[BaseException]) -> None:
+    """Name the exceptions with which a library steers a run, so that they do not count as errors."""
+    CONTROL_FLOW.update(exceptions)
