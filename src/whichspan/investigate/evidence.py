@@ -1,0 +1,186 @@
+"""Everything that speaks against one step: its contracts, its error, and how it compares with other calls."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from whichspan.investigate import traits
+from whichspan.investigate.baseline import Baseline
+from whichspan.investigate.chance import STANDS_OUT
+from whichspan.investigate.differences import Difference, differences, is_obscured, spell
+from whichspan.investigate.flow import Flow, Place
+from whichspan.investigate.oddities import Comparison, Oddity
+from whichspan.investigate.profile import Profile, has_values
+from whichspan.investigate.shape import Shape
+from whichspan.runs.model import Run, Step
+from whichspan.values.paths import MISSING, leaves, parse_embedded
+from whichspan.values.snapshot import encode, encode_sorted
+
+CERTAIN = 1e-9
+
+_MAX_ODDITIES = 200
+_SEEN_IN_RELATIVES = 5  # how much more natural that makes an oddity
+_MAX_FLOWS = 30
+# An error, a changed answer and an invented argument are often a fault's effect, so they never outrank one.
+_CIRCUMSTANTIAL = 0.01
+_INDEX = re.compile(r"\[\d+\]")
+_is_id = re.compile(r"(?=.*\d)(?=.*[A-Za-z#])\S{5,64}").fullmatch
+
+
+class Evidence:
+    def __init__(self, run: Run, flow: Flow, baseline: Baseline) -> None:
+        self._run = run
+        self._flow = flow
+        self._baseline = baseline
+        self._comparison = Comparison(baseline.trusted)
+        self._answers: dict[str, dict[bytes, list[Any]]] = {}
+        self._sourcing: dict[tuple[str, str], tuple[int, int]] = {}
+
+    def against(self, step: Step) -> list[Oddity]:
+        """What stands out, strongest first."""
+        found = [Oddity("violation", v.path, v.value, CERTAIN, v.message) for v in step.violations]
+        if not found and step in self._run.failures:
+            found.append(self._raised(step))
+        if has_values(step):
+            found += self._in_arguments(step)
+            found += self._in_result(step)
+            found += self._changed_answer(step)
+            found += self._from_nowhere(step)
+        found = [replace(o, chance=max(o.chance, _CIRCUMSTANTIAL)) if o.kind == "error" else o for o in found]
+        return sorted((odd for odd in found if odd.chance <= STANDS_OUT), key=lambda odd: odd.chance)
+
+    def _raised(self, step: Step) -> Oddity:
+        ended_run = self._run.root.error is not None
+        return Oddity("exception", "result", MISSING, 1e-4 if ended_run else STANDS_OUT, str(step.error))
+
+    def _compare(self, value: Any, shape: Shape | None, root: str) -> list[Oddity]:
+        found = self._comparison.oddities(value, shape, root) if shape and value is not MISSING else ()
+        return list(itertools.islice((odd for odd in found if odd.chance <= STANDS_OUT), _MAX_ODDITIES))
+
+    def _in_arguments(self, step: Step) -> list[Oddity]:
+        shape = self._baseline.profile.shapes.get((step.name, "arguments"))
+        # What callers ask for varies more freely than what code answers.
+        return [replace(o, chance=o.chance * 3) for o in self._compare(step.arguments, shape, "arguments")]
+
+    def _in_result(self, step: Step) -> list[Oddity]:
+        """Tools that return the same record vouch for each other, which helps most with a rarely used one."""
+        profile = self._baseline.profile
+        shape = profile.shapes.get((step.name, "result"))
+        own = self._compare(step.result, shape, "result")
+        if step.kind != "tool" or step.result is MISSING:
+            return own
+        if shape is None or not shape.record_keys():
+            alone = Profile()
+            alone.add(step.name, [("result", step.result)])
+            shape = alone.shapes[step.name, "result"]
+        pooled = profile.with_relatives(step.name, shape)
+        if pooled is None:
+            return own
+        wider = self._compare(step.result, pooled, "result")
+        return [replace(odd, chance=odd.chance * _SEEN_IN_RELATIVES) for odd in own] + [
+            replace(odd, evidence=f"{odd.evidence}, counting tools that return the same record")
+            for odd in wider
+        ]
+
+    def _changed_answer(self, step: Step) -> Iterator[Oddity]:
+        """A step that has always given one result for these very arguments now gives another."""
+        if step.arguments is MISSING or step.result is MISSING or is_obscured(step.arguments):
+            return
+        by_input = self._answers_of(step.name)
+        earlier = by_input.get(encode_sorted(step.arguments), [])
+        results = Counter(map(_as_data, earlier))
+        if not earlier or _as_data(step.result) in results:
+            return
+        usual = next(result for result in earlier if _as_data(result) == results.most_common(1)[0][0])
+        if "error" in (traits.read(usual, True)[0], traits.read(step.result, True)[0]):
+            return
+        found = differences(parse_embedded(usual), parse_embedded(step.result))
+        changes = [c for c in itertools.islice(found, 50) if not is_obscured([c.before, c.after])]
+        if not changes:
+            return
+        repeats = sum(len(same) - 1 for same in by_input.values())
+        varied = sum(len(set(map(_as_data, same))) - 1 for same in by_input.values())
+        likelihood = (varied + 0.04) / (repeats + 1)
+        change = changes[0]
+        is_loss = all(map(_is_loss, changes)) and len(results) == 1
+        calls = results.most_common(1)[0][1]
+        lead = f"given the same arguments, {'another call' if calls == 1 else f'{calls} other calls'}"
+        if change.change == "removed":
+            evidence = f"{lead} had {spell(change.before)} there"
+        else:
+            evidence = f"{lead} gave {spell(change.before)}" + (" there" if change.path != "result" else "")
+        kind = "lost" if is_loss else "order" if change.change == "reordered" else "changed"
+        likelihood = max(likelihood / 10, 0.002) if is_loss else max(likelihood, _CIRCUMSTANTIAL)
+        yield Oddity(kind, change.path, change.after, likelihood, evidence)
+
+    def _answers_of(self, name: str) -> dict[bytes, list[Any]]:
+        if name not in self._answers:
+            by_input = self._answers[name] = {}
+            for _, call in self._baseline.calls.get(name, ()):
+                if call.status == "ok" and len(call.values()) == 2:
+                    by_input.setdefault(encode_sorted(call.arguments), []).append(call.result)
+        return self._answers[name]
+
+    def _from_nowhere(self, step: Step) -> Iterator[Oddity]:
+        for place in self._flow.unsourced.get(step, ())[:_MAX_ODDITIES]:
+            if not _could_be_invented(place.value) or not self._all_was_recorded(step):
+                continue
+            author = self._flow.authors.get((step, place.path))
+            sourced, unsourced = self._usual_sourcing(place)
+            if sourced and not unsourced:
+                likelihood = 0.1 / (sourced + 1)
+                usual = f", as it did in {sourced} other call{'s' * (sourced > 1)}"
+            elif not unsourced and author and traits.names_an_id(place.path) and _is_id(str(place.value)):
+                likelihood, usual = STANDS_OUT, ""
+            else:
+                continue
+            evidence = f"no input or earlier result of this run supplied that value{usual}"
+            evidence += f"; {author.name} wrote it" if author else ""
+            yield Oddity("from nowhere", place.path, place.value, max(likelihood, _CIRCUMSTANTIAL), evidence)
+
+    def _all_was_recorded(self, step: Step) -> bool:
+        earlier = (other for other in self._run.steps if other.start_ns < step.start_ns)
+        return not self._run.dropped_spans and not any(map(hides_values, earlier))
+
+    def _usual_sourcing(self, place: Place) -> tuple[int, int]:
+        """In how many other calls this argument came from somewhere, and in how many it did not."""
+        name, pattern = place.step.name, _INDEX.sub("[*]", place.path)
+        if (name, pattern) not in self._sourcing:
+            sourced = unsourced = 0
+            for run, call in self._baseline.calls.get(name, [])[-_MAX_FLOWS:]:
+                if any(_INDEX.sub("[*]", path) == pattern for path, _ in leaves("arguments", call.arguments)):
+                    strays = self._baseline.flow(run).unsourced.get(call, ())
+                    if any(_INDEX.sub("[*]", stray.path) == pattern for stray in strays):
+                        unsourced = 1
+                        break
+                    sourced += 1
+            self._sourcing[name, pattern] = sourced, unsourced
+        return self._sourcing[name, pattern]
+
+
+def hides_values(step: Step) -> bool:
+    """Whether a step may have supplied a value that the trace does not show."""
+    if step.capture:
+        return True
+    if not (step.model or step.kind in ("tool", "step")) or step.error:
+        return False
+    return step.result is MISSING or (not step.model and is_obscured(step.result))
+
+
+def _as_data(result: Any) -> bytes:
+    return encode(parse_embedded(result))
+
+
+def _is_loss(change: Difference) -> bool:
+    """State moves on by itself, but seldom by losing parts or by turning a number round."""
+    numbers = all(type(value) in (int, float) for value in (change.before, change.after))
+    return change.change == "removed" or (numbers and change.before == -change.after)
+
+
+def _could_be_invented(value: Any) -> bool:
+    if isinstance(value, str):
+        return 3 <= len(value) <= 64 and value.count(" ") <= 2 and not is_obscured(value)
+    return type(value) in (int, float) and (abs(value) >= 10 or value != int(value))
