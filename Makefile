@@ -19,6 +19,7 @@ test-versions: .venv/.everything
 	$(BIN)/python -m tests.versions
 
 test-install: .venv/.everything
+	$(BIN)/python -m tests.stack.install
 	$(BIN)/pytest tests/install
 
 lint: .venv/.everything

@@ -93,6 +93,8 @@ def test_numbers_are_compared_exactly():
         ({"check": lambda value: value % 2 == 0}, 2, 3),
         ({"check": "math:isfinite"}, 2, float("inf")),
         ({"path": "result.rate", "min": 1}, Quote(2), {"price": 2}),
+        ({"path": "result.rate", "min": 1, "optional": True}, {"price": 2}, Quote(0)),
+        ({"required": ["rate"], "unless_text": "^Error"}, "Error: no such rate", "no such rate"),
         ({"path": "result.rate", "min": 1, "when": {"result.source": "bank"}}, Quote(0, "shop"), Quote(0)),
     ],
 )

@@ -11,7 +11,7 @@ from opentelemetry.context import attach, detach
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, AlwaysRecordSampler, TraceIdRatioBased
+from opentelemetry.sdk.trace.sampling import Decision, StaticSampler, TraceIdRatioBased
 
 import whichspan
 from tests.support.tracing import arguments_of, result_of, stored_runs, traced
@@ -196,7 +196,7 @@ def test_a_pipeline_wired_by_hand_keeps_violations_errors_and_nothing_else():
         InMemorySpanExporter(),
         {"contract": RANGE, "sample": {"keep": ["violations", "errors"]}},
     )
-    provider = TracerProvider(sampler=AlwaysRecordSampler(ALWAYS_OFF))
+    provider = TracerProvider(sampler=StaticSampler(Decision.RECORD_ONLY))
     provider.add_span_processor(whichspan.ContractProcessor(policy))
     provider.add_span_processor(whichspan.SamplingProcessor(SimpleSpanProcessor(exporter), policy))
     tracer = provider.get_tracer("app")

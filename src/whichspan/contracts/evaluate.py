@@ -7,6 +7,7 @@ from typing import Any
 
 from whichspan.contracts.rules import MAX_PROBLEMS, Earlier, Problem, Rule, order_rule, rules_of
 from whichspan.policy.contract import Contract
+from whichspan.policy.patterns import compile_pattern
 from whichspan.values import markers
 from whichspan.values.kinds import comparable
 from whichspan.values.paths import EVERY, MISSING, UNKNOWN, ValuePath, as_container, extend_path, parse_path
@@ -40,6 +41,7 @@ class _Clause:
         self.conditions = contract.conditions()
         self.rules = rules_of(contract)
         self.order = None if contract.order is None else order_rule(contract)
+        self.excuse = compile_pattern(contract.unless_text) if contract.unless_text else None
         self.needs_result = any(
             path.root == "result" for path in (self.path, *(p for p, _ in self.conditions))
         )
@@ -65,12 +67,17 @@ class _Clause:
     def findings(self, values: Values, earlier: Earlier, recorded: bool, item: bool | None) -> list[Finding]:
         """``item`` is True for one of a generator's items, and False for all of them at its end."""
         path = _for_item(self.path, values) if item else self.path
+        whole = values[path.root]
+        if self.excuse and isinstance(whole, str) and self.excuse.search(whole.encode(errors="replace")):
+            return []
         try:
             applies = self._applies(values, recorded, item)
-            places = path.find(values[path.root], recorded=recorded) if applies is not False else []
+            places = path.find(whole, recorded=recorded) if applies is not False else []
         except Exception as error:  # a property on the path raised
             problem = Problem("path", f"a readable value, but reading it raised {type(error).__name__}")
             return [Finding(self.contract, path.text, MISSING, problem)]
+        if self.contract.optional:
+            places = [place for place in places if place[1] is not MISSING and place[1] is not None]
         checks = [] if item is False else [(rule, place) for place in places for rule in self.rules]
         if self.order and applies is not False and not item:
             gathered = [(path.text, [value for _, value in places])] if EVERY in path.parts else places
@@ -111,6 +118,8 @@ class _Clause:
                 culprit = ValuePath(where, path, problem.inside).find(value)[0][1]
             unknown = problem.unknown or (recorded and _is_obscured(culprit, problem.key))
             found.append(Finding(self.contract, where, culprit, problem, unknown))
+        if recorded and not found and _passed_unseen(self.contract, value):
+            return [Finding(self.contract, path, value, Problem("path", "a recorded value"), unknown=True)]
         return found
 
 
@@ -183,6 +192,14 @@ def _for_item(path: ValuePath, values: Values) -> ValuePath:
     ):
         return replace(path, parts=path.parts[1:])
     return path
+
+
+def _passed_unseen(contract: Contract, value: Any) -> bool:
+    """Whether a rule may have passed a marker where it would have failed the real value."""
+    if contract.check is not None or contract.matches is not None:
+        return markers.holds_marker(value)
+    # A pseudonym that was found among the earlier values really was there.
+    return isinstance(value, str) and bool(markers.ANY.fullmatch(value)) and not contract.comes_from
 
 
 def _is_obscured(value: Any, key: str = "") -> bool:

@@ -45,6 +45,8 @@ class Contract(Table, frozen=True, kw_only=True, omit_defaults=True, repr_omit_d
     schema: dict[str, Any] | None = None
     check: Any = None
     when: dict[str, Any] = {}  # noqa: RUF012 - msgspec copies an empty default
+    optional: bool = False  # a path that leads nowhere, or to null, passes
+    unless_text: str | None = None  # passes a result that is text matching this, such as "^Error"
     name: str | None = None
     message: str | None = None
     on_violation: OnViolation = "block"
@@ -60,8 +62,8 @@ class Contract(Table, frozen=True, kw_only=True, omit_defaults=True, repr_omit_d
         self._check_lists()
         self.types()
         self.source()
-        if self.matches is not None:
-            compile_pattern(self.matches)
+        for pattern in filter(None, (self.matches, self.unless_text)):
+            compile_pattern(pattern)
         if self.schema is not None:
             _check_schema(self.schema)
         if not (self.check is None or callable(self.check) or _is_reference(self.check)):

@@ -7,8 +7,8 @@ from collections.abc import Coroutine
 from types import AsyncGeneratorType, CoroutineType, GeneratorType, MethodType
 from typing import Any
 
+import wrapt
 from opentelemetry.context import attach, detach
-from wrapt import BaseObjectProxy
 
 from whichspan.guard import contain
 from whichspan.tracing import runtime as process
@@ -18,6 +18,8 @@ from whichspan.tracing.items import Items
 from whichspan.tracing.streams import AsyncGeneratorProxy, GeneratorProxy, under
 from whichspan.tracing.target import Kind, Target
 
+# Older OpenTelemetry instrumentations hold a service to wrapt 1.
+_Proxy: Any = getattr(wrapt, "BaseObjectProxy", wrapt.ObjectProxy)
 _STREAM_PROXIES: dict[type, Any] = {
     GeneratorType: GeneratorProxy,
     GeneratorProxy: GeneratorProxy,
@@ -53,7 +55,7 @@ def target_of(function: Any) -> Target | None:
     return function._self_target if issubclass(type(function), Traced) else None
 
 
-class Traced(BaseObjectProxy):  # type: ignore[type-arg]
+class Traced(_Proxy):  # type: ignore[misc]
     def __init__(self, function: Any, target: Target) -> None:
         super().__init__(function)
         self._self_target = target

@@ -23,6 +23,8 @@ _JSON_TYPES: dict[type, str] = {
 def json_type(value: Any) -> str:
     """The JSON type that the value is recorded as. Text is a string, whatever it holds."""
     kind = type(value)
+    if kind is Decimal and value.as_tuple().exponent == 0:
+        return "integer"
     if kind in _JSON_TYPES and (kind is not float or math.isfinite(value)):
         return _JSON_TYPES[kind]
     container = None if isinstance(value, str) else as_container(value)
