@@ -49,7 +49,7 @@ def test_the_environments_service_name_outranks_the_files(monkeypatch):
 
 def test_importing_changes_nothing_and_loads_no_sdk_desk_or_command_line():
     script = """
-        import sys, threading
+        import sys, threading, opentelemetry.trace
         before = list(sys.meta_path), threading.Thread.start, threading.active_count()
         import whichspan
         whichspan.tool(abs)(-1)

@@ -1,6 +1,8 @@
 """Marks tool spans that other instrumentations made. A processor runs after the call, so it cannot block."""
 
+import contextlib
 import functools
+from collections.abc import Iterator
 
 from opentelemetry.sdk.trace import Span, SpanProcessor
 from opentelemetry.trace import StatusCode
@@ -61,6 +63,17 @@ class ContractProcessor(SpanProcessor):
         violations = [
             put_in_words(finding, call.name, shown, redactor.text, blocked=False) for finding in findings
         ]
-        span.set_attributes(violation_attributes(violations, self._policy.capture.max_value_bytes))
-        span.set_status(StatusCode.ERROR, violations[0].message)
+        with _reopened(span):
+            span.set_attributes(violation_attributes(violations, self._policy.capture.max_value_bytes))
+            span.set_status(StatusCode.ERROR, violations[0].message)
         count_violations(call.name, violations)
+
+
+@contextlib.contextmanager
+def _reopened(span: Span) -> Iterator[None]:
+    """Older SDKs call ``_on_ending`` with a span that already refuses changes."""
+    ended, span._end_time = span._end_time, None
+    try:
+        yield
+    finally:
+        span._end_time = ended
