@@ -21,7 +21,7 @@ def after_hiding(value):
 
 
 @pytest.mark.parametrize(
-    "secret", ["swordfish", "x7k2", 'p@ss "w\\ord/9', "пароль-секрет", "密码很安全", "nested9"]
+    "secret", ["swordfish", "x7k2", 'p@ss "w\\ord/9', "пароль-секрет", "密码很安全", "nested9", "#$!&!?"]
 )
 def test_a_secret_is_followed_into_any_later_text(secret):
     run = Run()

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from whichspan.redaction import personal
 from whichspan.redaction.words import word_set
+from whichspan.values import markers
 
 USERS_KEY = "key"  # named in [redact] keys
 KEEP = "keep"  # named in [redact] keep
@@ -18,7 +19,7 @@ HINTS = frozenset({BARE_NAME, LOCALITY, PERSON, REFERENCE, FIELD_LIST})
 
 # A key is known by its last words, as English puts the noun last: ``token_count`` is a count.
 _SECRET_ENDINGS = {
-    "password": "password passwd passphrase pass_phrase passcode pwd pw db_pass user_pass admin_pass smtp_pass "
+    "password": "password passwd passphrase pass_phrase passcode pwd pw pass db_pass user_pass admin_pass smtp_pass "
     "mail_pass redis_pass mysql_pass pg_pass ftp_pass proxy_pass auth_pass",
     "secret": "secret secret_key signing_key encryption_key master_key hmac_key session_key shared_key "
     "mnemonic seed_phrase recovery_code backup_code security_answer code_verifier",
@@ -100,7 +101,7 @@ class Fields(dict[str, str | None]):
         if len(self) >= _MAX_CACHED:
             self.clear()
         is_kept = self._keep and not self._keep.isdisjoint((_squash(key), _squash(key.rpartition(".")[2])))
-        rule = self[key] = KEEP if is_kept else self._classify([word.lower() for word in _words(key)])
+        rule = self[key] = KEEP if is_kept else self._classify(key)
         return rule
 
     def phrase(self, words: list[str]) -> str | None:
@@ -108,7 +109,8 @@ class Fields(dict[str, str | None]):
         known = any(_squash("".join(words[start:])) in self._endings for start in range(len(words) - 1))
         return self[" ".join(words)] if known or words[-1].lower() == "token" else self[words[-1]]
 
-    def _classify(self, words: list[str]) -> str | None:
+    def _classify(self, key: str) -> str | None:
+        words = [word.lower() for word in _words(markers.HIDDEN.sub(" x ", key) if "[" in key else key)]
         if self.users_keys and any("".join(words[start:]) in self.users_keys for start in range(len(words))):
             return USERS_KEY
         core = list(words)
@@ -155,6 +157,8 @@ def _means_it(ending: str, before: str, last: str) -> bool:
         return before in _SECRET_TOKENS
     if ending == "token":
         return before not in _NOT_SECRET_TOKENS
+    if ending in ("pass", "passes"):  # not a boarding pass
+        return ending == "pass" and not before
     if ending == "sessionid":  # as one word it is a cookie's name; session_id is how runs are told apart
         return last == ending
     return not (ending.startswith("addr") and before in _NOT_POSTAL)

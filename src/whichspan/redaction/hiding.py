@@ -50,7 +50,7 @@ class Hider:
         self._key = key
         self._kept = kept
         self._remember = remember
-        self._made: dict[tuple[str, str], str] = {}
+        self._made = {} if memory is None else memory.markers
         self.memory = memory
         self.masked: list[Any] = []  # values that were masked whole
 
@@ -122,4 +122,5 @@ class Hider:
     def _memory(self) -> Memory:
         if self.memory is None:
             self.memory = self._remember()
+            self._made = self.memory.markers
         return self.memory

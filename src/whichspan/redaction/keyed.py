@@ -101,7 +101,8 @@ class Keyed:
             return not item or self._put(node, place, item, self._hider.mask_whole(rule, item))
         is_a_models_token = rule == "token" and type(node) is dict and "logprob" in node
         is_a_folder = place in ("PWD", "OLDPWD") and text.startswith("/")
-        if is_blank(text) or is_a_models_token or is_a_folder:
+        is_a_verdict = place in ("pass", "Pass", "PASS") and (type(item) is not str or text.lower() in COMMON)
+        if is_blank(text) or is_a_models_token or is_a_folder or is_a_verdict:
             return False
         return self._put(node, place, text, self._hider.hide(rule, text))
 

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections import OrderedDict
 
 from whichspan.guard import warn_once
 from whichspan.redaction import personal
@@ -31,10 +32,11 @@ if hasattr(os, "register_at_fork"):
 class Memory:
     """One trace's. Readers take ``index`` without a lock; it is only ever added to, or replaced."""
 
-    __slots__ = ("index", "version", "weight")
+    __slots__ = ("index", "markers", "version", "weight")
 
     def __init__(self) -> None:
         self.index = Index()
+        self.markers: dict[tuple[str, str], str] = {}  # already made, by rule and text
         self.version = 0
         self.weight = 0  # as last counted by RecentTraces
 
@@ -98,50 +100,35 @@ class Memory:
                 self.index.add_text(f"{whole:,}", marker, Reach.WORD)
 
     def trim(self) -> None:
-        """Past a limit, keep the newest values: masked ones and pseudonyms each have their own share."""
-        old = self.index
-        if len(old) <= MAX_VALUES and old.characters <= MAX_CHARACTERS:
+        """Past a limit, keep the newest values."""
+        index = self.index
+        size = max(len(index) / MAX_VALUES, index.characters / MAX_CHARACTERS, len(self.markers) / MAX_VALUES)
+        if size > 0.1:  # from here on each value is learned again, so that it counts as recent
+            self.markers = {}
+        if len(index) <= MAX_VALUES and index.characters <= MAX_CHARACTERS:
             return
         warn_once(
             f"a run hid more than {MAX_VALUES:,} values or {MAX_CHARACTERS:,} characters; the oldest are still "
             "hidden by key, path and shape, but are no longer followed into other text"
         )
         with _lock:
-            index = Index()
-            for masked in (True, False):
-                for text, (marker, reach) in _newest(old, masked):
-                    index.add_text(text, marker, reach)
-            for iso, marker in list(old.dates.items())[-MAX_VALUES // 10 :]:
-                index.add_date(iso, marker)
-            for number, marker in list(old.fractions.items())[-MAX_VALUES // 10 :]:
-                index.add_fraction(number, marker)
-            self.index = index
+            self.index = self.index.newest(MAX_VALUES * 4 // 5, MAX_CHARACTERS * 2 // 3)
 
 
-def _newest(index: Index, masked: bool) -> list[tuple[str, tuple[str, Reach]]]:
-    entries = [entry for entry in index.known.items() if ("#" not in entry[1][0]) == masked]
-    room = MAX_CHARACTERS // 3
-    kept = []
-    for entry in reversed(entries[-MAX_VALUES * 3 // 10 :]):
-        if len(entry[0]) <= room:
-            room -= len(entry[0])
-            kept.append(entry)
-    return kept[::-1]
-
-
-class RecentTraces(dict[int, Memory]):
+class RecentTraces(OrderedDict[int, Memory]):
     """The memories of the traces that learned something last. A run in progress holds its own as well."""
 
     _weight = 0
 
     def settle(self, trace_id: int, memory: Memory) -> None:
-        """Called after a value has taught a run something."""
+        """Called after a run has looked closely at a value."""
         memory.trim()
         with _lock:
-            if (earlier := self.pop(trace_id, None)) is not None:
+            if (earlier := self.get(trace_id)) is not None:
                 self._weight -= earlier.weight
             memory.weight = len(memory.index) + memory.index.characters // 100
             self._weight += memory.weight
             self[trace_id] = memory
+            self.move_to_end(trace_id)
             while len(self) > MAX_TRACES or (self._weight > MAX_VALUES_OF_ALL_TRACES and len(self) > 1):
-                self._weight -= self.pop(next(iter(self))).weight
+                self._weight -= self.popitem(last=False)[1].weight

@@ -1,5 +1,6 @@
 """Personal data that can be told by its form and check digits: e-mail, phone, card, IBAN, SSN."""
 
+import functools
 from collections.abc import Iterator
 
 from whichspan.redaction.personal import BIRTH_DATE, CARD, DATE, EMAIL, IBAN, PHONE, SSN
@@ -26,6 +27,11 @@ _REFERENCE_BEFORE = (
     r"|isbn|part|(?:trace|span|item|product|message|event|request)[ _]?id)s?(?:[ _-]?(?:id|number|no))?(?: is)?[\s\\\"':=#/.*-]{0,6}\Z"
 )
 _NUMBER_START = r"(?:^|[^A-Za-z0-9.]|[^0-9]\.|\\[bfnrt])"
+# In one case throughout, which base64 never is for long; and in lower case not as long as a trace's or span's id.
+_IBAN_TRIGGER = (
+    rf"{START}(?:(?:[A-Z]{{2}}\d\d[A-Z0-9]{{11,30}}|[a-z]{{2}}\d\d(?:[a-z0-9]{{14,27}}|\d{{11,12}}))(?:[^A-Za-z0-9]|$)"
+    r"|[A-Za-z]{2}\d\d(?: [A-Za-z0-9]{4}){2} )"
+)
 _GAP = r"(?:[ .-]|\xc2\xa0)"
 
 
@@ -91,25 +97,29 @@ def _is_card(text: str, start: int, end: int) -> bool:
 
 
 def _ibans(text: str) -> Iterator[Finding]:
-    pattern = r"[A-Za-z]{2}[0-9]{2}(?:[A-Za-z0-9]{11,30}+|(?: [A-Za-z0-9]{4}){2,7}+(?: [A-Za-z0-9]{1,3})?)(?![A-Za-z0-9])"
-    position = 0
-    while match := compiled(pattern).search(text, position):
-        start, end = match.span()
-        position = start + 4
-        # The words after a spaced IBAN can look like more of it.
-        while end - start >= 15 and starts_word(text, start):
-            if _is_iban(text[start:end].replace(" ", "")):
-                yield start, end, IBAN
-                position = end
-                break
-            end = text.rfind(" ", start, end)
+    for head in compiled(
+        r"(?<![A-Za-z0-9])([A-Za-z]{2})[0-9]{2}(?=[A-Za-z0-9]{11}| [A-Za-z0-9]{4} )"
+    ).finditer(text):
+        # The country fixes the length, which tells a spaced IBAN from the words after it.
+        if rest := _iban_length(head[1].upper()):
+            match = compiled(rf"(?: ?[A-Za-z0-9]){{{rest}}}(?![A-Za-z0-9])").match(text, head.end())
+            if match and _is_iban(head[0] + match[0]):
+                yield head.start(), match.end(), IBAN
+
+
+@functools.cache
+def _iban_length(country: str) -> int:
+    """Of the part after the check digits; 0 for a country that has no IBANs."""
+    from stdnum import numdb
+
+    layout = numdb.get("iban").info(country)[0][1].get("bban", "")
+    return sum(map(int, compiled(r"\d+").findall(layout)))
 
 
 def _is_iban(text: str) -> bool:
     from stdnum import iban
-    from stdnum.iso7064 import mod_97_10
 
-    return bool(mod_97_10.is_valid(text[4:] + text[:4]) and iban.is_valid(text, check_country=False))
+    return (text.isupper() or text.islower()) and iban.is_valid(text, check_country=False)
 
 
 def _ssns(text: str) -> Iterator[Finding]:
@@ -157,7 +167,7 @@ PERSONAL_SHAPES = (
         rf"{_NUMBER_START}(?:(?:[02-9]\d{{11,18}}|1800\d{{11}})(?:\D|$)|\d{{4}}{_GAP}\d{{4}}(?:\d\d)?{_GAP}\d{{4}})",
         _cards,
     ),
-    Shape(rf"{START}[A-Za-z]{{2}}\d\d(?:[A-Za-z0-9]{{11}}|(?: [A-Za-z0-9]{{4}}){{2}} )", _ibans),
+    Shape(_IBAN_TRIGGER, _ibans),
     Shape(r"\d{3}-\d\d-\d{4}", _ssns),
     Shape(
         rf"{START}\+[1-9](?:[ .()-]*\d){{9}}|(?:\(\d{{3}}\)[ -]?|\d{{3}}[ .-])\d{{3}}[ .-]\d{{4}}", _phones

@@ -138,11 +138,10 @@ class RunRedactor:
         return not self._redactor.rules.suspect(data) and not self._may_know(data)
 
     def _may_know(self, data: bytes) -> bool:
-        memory = self._known()
+        memory = self._memory or self._known()
         return memory is not None and memory.index.may_be_in(data)
 
     def _redact(self, holder: Container, root: str = "result", paths: Paths | None = None) -> bool:
-        version = self.version
         hider = self._hider()
         changed = paths is not None and isinstance(holder, list) and paths.hide(holder, root, hider)
         if changed:
@@ -150,7 +149,7 @@ class RunRedactor:
             masked, hider.masked = {"": hider.masked}, []
             Walk(self._redactor.rules, hider).redact(masked)
         changed |= Walk(self._redactor.rules, hider).redact(holder)
-        if hider.memory is not None and (hider.memory.version != version or not version):
+        if hider.memory is not None:
             self._redactor.recent.settle(self._trace_id, hider.memory)
         return changed
 

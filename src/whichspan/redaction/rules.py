@@ -1,6 +1,8 @@
 """A policy's ``[redact]`` table made ready to use, with the one scan that tells clean values from the rest."""
 
 import functools
+import os
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -25,7 +27,7 @@ class Rules:
     def __init__(self, settings: Redact) -> None:
         self.fields = Fields(settings.preset, settings.keys, settings.keep)
         self.kept = frozenset(value.lower() for value in settings.keep)
-        self.patterns = [compile_pattern(pattern) for pattern in settings.patterns]
+        self.patterns = settings.patterns
         self._shapes = [_ESCAPES]
         if settings.preset != "off":
             self._shapes += SECRET_SHAPES
@@ -41,15 +43,25 @@ class Rules:
                 Shape(in_use, functools.partial(find_pairs, fields=self.fields)),
                 Shape(as_heading, functools.partial(find_columns, fields=self.fields)),
             ]
-        self._triggered = _scanner([shape.trigger for shape in self._shapes])
         # A pattern tied to the ends of a string cannot be tried on many strings at once.
         self._anchored = any(
             compiled(r"(?<!\[)\^|\$|\\[Az]").search(pattern) for pattern in settings.patterns
         )
+        self.forget_scanners()
+        _all_rules.add(self)
+
+    def forget_scanners(self) -> None:
+        """They are built on first use."""
         # Falsy if no rule can find anything in this JSON or text.
-        self.suspect: Callable[[bytes], Any] = self._suspect if self.patterns else self._triggered
-        if self.patterns and not self._anchored:
-            self._any_pattern = _scanner(list(settings.patterns), re2.Options.Encoding.UTF8)
+        self.suspect: Callable[[bytes], Any] = lambda data: self._build().suspect(data)
+        self._triggered: Scan = lambda data: self._build()._triggered(data)
+
+    def _build(self) -> "Rules":
+        if self.patterns:
+            self._any_pattern = _scanner(list(self.patterns), re2.Options.Encoding.UTF8)
+        self._triggered = _scanner([shape.trigger for shape in self._shapes])
+        self.suspect = self._suspect if self.patterns else self._triggered
+        return self
 
     def _suspect(self, data: bytes) -> Any:
         return self._anchored or b"\\" in data or self._triggered(data) or self._any_pattern(data)
@@ -65,12 +77,28 @@ class Rules:
         return findings
 
     def _find_patterns(self, text: str) -> Iterator[Finding]:
+        patterns = [compile_pattern(pattern) for pattern in self.patterns]
         offset = 0
         for string in text.split(SEPARATOR):
-            for pattern in self.patterns:
+            for pattern in patterns:
                 for match in pattern.finditer(string):
                     yield offset + match.start(), offset + match.end(), "pattern"
             offset += len(string) + 1
+
+
+_all_rules: "weakref.WeakSet[Rules]" = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    """RE2 matches without the GIL, under locks of its own, which a thread of the parent may have held."""
+    compile_pattern.cache_clear()
+    re2.purge()
+    for rules in _all_rules:
+        rules.forget_scanners()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _scanner(patterns: list[str], encoding: Any = re2.Options.Encoding.LATIN1) -> Scan:

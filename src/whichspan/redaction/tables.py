@@ -26,9 +26,11 @@ def find_columns(text: str, fields: Fields) -> Iterator[Finding]:
     position = 0
     while headings := compiled(_HEADINGS).search(text, position):
         position, delimiter = headings.end(), headings[1]
-        if delimiter in ",;" and f"{delimiter} " in headings[0]:  # a sentence
+        names = [cell.strip(' "\r\n') for cell in headings[0].split(delimiter)]
+        is_a_sentence = delimiter in ",;" and f"{delimiter} " in headings[0]
+        if is_a_sentence or sum(map(bool, names)) < 2:
             continue
-        rules = column_rules([cell.strip(' "\r\n') for cell in headings[0].split(delimiter)], fields)
+        rules = column_rules(names, fields)
         while any(rules) and len(cells := _row(text, position, delimiter)) >= len(rules):
             position = cells[-1].end()
             for rule, cell in zip(rules, cells, strict=False):
