@@ -142,11 +142,11 @@ exporters:
 
 extensions:
   file_storage:
-    directory: ${env:COLLECTOR_QUEUE_DIR:-.whichspan/collector}
+    directory: ${env:COLLECTOR_QUEUE_DIR:-.whichspan-stack/collector}
     create_directory: true
     fsync: true
     compaction:
-      directory: ${env:COLLECTOR_QUEUE_DIR:-.whichspan/collector}
+      directory: ${env:COLLECTOR_QUEUE_DIR:-.whichspan-stack/collector}
       on_rebound: true
       cleanup_on_start: true
   health_check:

@@ -1,8 +1,8 @@
-// Jaeger's UI calls this function for its settings as the page loads.
+// Jaeger's UI calls this function for its settings, some versions of it many times a page.
 function UIConfig() {
   // A search must name a service, so the menu has one entry for each. The settings cannot be
   // asynchronous, hence the blocking request.
-  function services() {
+  function fetchServices() {
     try {
       const request = new XMLHttpRequest();
       request.open("GET", "api/v3/services", false);
@@ -19,9 +19,16 @@ function UIConfig() {
     return { label: service, url: "search?" + query, anchorTarget: "_self" };
   }
 
+  UIConfig.services ??= fetchServices();
   return {
-    topTagPrefixes: ["whichspan.violation", "whichspan.result", "whichspan.arguments", "whichspan.", "gen_ai."],
-    menu: [{ label: "Violations", items: services().map(violationsOf) }],
+    topTagPrefixes: [
+      "whichspan.violation.message",
+      "whichspan.result",
+      "whichspan.arguments",
+      "whichspan.",
+      "gen_ai.",
+    ],
+    menu: [{ label: "Violations", items: UIConfig.services.map(violationsOf) }],
     dependencies: { menuEnabled: false },
     monitor: { menuEnabled: false },
   };

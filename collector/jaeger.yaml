@@ -6,8 +6,8 @@ extensions:
         badger:
           ephemeral: false # the default, true, ignores the directories
           directories:
-            keys: ${env:JAEGER_DATA_DIR:-.whichspan/jaeger}/keys
-            values: ${env:JAEGER_DATA_DIR:-.whichspan/jaeger}/values
+            keys: ${env:JAEGER_DATA_DIR:-.whichspan-stack/jaeger}/keys
+            values: ${env:JAEGER_DATA_DIR:-.whichspan-stack/jaeger}/values
           ttl:
             spans: ${env:JAEGER_RETENTION:-336h}
 

@@ -48,7 +48,7 @@ def page():
             executable_path=chromium,
             args=["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
         )
-        tab = browser.new_page(viewport={"width": 1280, "height": 800})
+        tab = browser.new_page(viewport={"width": 1280, "height": 900})
         tab.set_default_timeout(90_000)
         yield tab
         browser.close()

@@ -1,16 +1,17 @@
-"""The Compose files, as Compose itself reads them from a copy in a user's folder."""
+"""The Compose files, as Compose itself reads them where `whichspan init --compose` wrote them."""
 
 import json
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
 
+from tests.support.cli import whichspan
+
 from . import install
-from .programs import CONFIGS, PROJECT, installed
+from .programs import installed
 
 SINGLE = "docker-compose.yml"
 SCALE_OUT = "collector/scale-out/docker-compose.yml"
@@ -19,8 +20,7 @@ both_files = pytest.mark.parametrize("file", [SINGLE, SCALE_OUT])
 
 @pytest.fixture
 def services(tmp_path):
-    shutil.copy(PROJECT / SINGLE, tmp_path)
-    shutil.copytree(CONFIGS, tmp_path / "collector")
+    assert whichspan("init", "--compose").status == 0
 
     def read(file, **environment):
         compose = installed(install.COMPOSE, "docker-compose")
