@@ -8,11 +8,12 @@ import subprocess
 import tempfile
 
 from benchmarks.peers.environments import CHECKOUT, PACKAGES, python_for
+from benchmarks.peers.model_rows import MODEL_ROWS
 from benchmarks.peers.rows import ROWS, Row
 from benchmarks.peers.sink import counting_sink
 from benchmarks.peers.tracers import environment
 
-ALL_ROWS = ROWS | {"start-up": Row("Import and set-up", None, 0, 0)}
+ALL_ROWS = ROWS | MODEL_ROWS | {"start-up": Row("Import and set-up", None, 0, 0)}
 
 
 def run_once(peer, name, sink):

@@ -13,7 +13,7 @@ Row = namedtuple(
 )
 
 _SENTENCE = "the order was shipped from our warehouse and should arrive within 3 days unless customs hold it"
-_WORDS = _SENTENCE.split()
+WORDS = _SENTENCE.split()
 
 
 def _tool_row(title, results, per_round, contract, **more):
@@ -47,10 +47,10 @@ def _nested(size):
     def line():
         return {
             "sku": f"SKU-{chance.randrange(10**5)}",
-            "title": " ".join(chance.choices(_WORDS, k=4)),
+            "title": " ".join(chance.choices(WORDS, k=4)),
             "price": round(chance.uniform(1, 400), 2),
             "quantity": chance.randrange(1, 9),
-            "tags": chance.choices(_WORDS, k=2),
+            "tags": chance.choices(WORDS, k=2),
         }
 
     count = size // len(json.dumps(line()))
@@ -61,7 +61,7 @@ def _nested(size):
 
 def _prose():
     chance = random.Random(3)
-    sentences = (" ".join(chance.choices(_WORDS, k=12)).capitalize() + "." for _ in itertools.count())
+    sentences = (" ".join(chance.choices(WORDS, k=12)).capitalize() + "." for _ in itertools.count())
     return [" ".join(itertools.islice(sentences, 2000))[:100_000] for _ in range(20)]
 
 

@@ -19,9 +19,10 @@ def start_up(peer):
 
 
 def measure(peer, name):
+    from benchmarks.peers.model_rows import MODEL_ROWS
     from benchmarks.peers.rows import ROWS
 
-    row = ROWS[name]
+    row = (ROWS | MODEL_ROWS)[name]
     tracer = getattr(tracers, peer)(row.contract)
     once = row.prepare(tracer)
     calling, whole = [], []

@@ -36,7 +36,7 @@ class Hooks:
     ) -> None:
         """A dialect is told by a request's method and path, and a provider by a client's class and host."""
         self._dialect_of = dialect_of
-        self._provider_of = functools.lru_cache(maxsize=64)(provider_of)
+        self._provider_of: Callable[[type, str], str] = functools.lru_cache(maxsize=64)(provider_of)
         self._playing: set[type] = set()
 
     def install(self, sdk: ModuleType, patches: Patches) -> None:

@@ -13,7 +13,7 @@ from whichspan.guard import contain
 from whichspan.models.capture import capture_for
 from whichspan.models.content import Content, Sent
 from whichspan.models.dialects import Dialect
-from whichspan.models.record import UNFINISHED, Json, Reply, Request, read_json
+from whichspan.models.record import UNFINISHED, Json, Reply, Request, break_off, read_json
 from whichspan.tracing.call import Call, Wholes
 from whichspan.tracing.failure import is_failure
 from whichspan.tracing.runtime import Runtime
@@ -149,7 +149,8 @@ class ModelCall(Call):
                     reply.attributes[names.ERROR_TYPE] = str(code)
             has_failed = error is not None and is_failure(error)
             for message in reply.messages if reply else ():
-                message.setdefault("finish_reason", "error" if has_failed else UNFINISHED)
+                if "finish_reason" not in message:
+                    break_off(message, "error" if has_failed else UNFINISHED)
             if has_failed and not self.shows_text:
                 for call in list(self.run.open):  # the exception goes on through these
                     call.shows_text = False

@@ -38,8 +38,10 @@ class Entry:
         self.is_clean = False
         self.redacted: tuple[RunRedactor | None, int, bytes] = (None, 0, b"")  # by whom, at what version
         parts = value["parts"] if isinstance(value, dict) else ()
-        self.calls = [(str(part["id"]), str(part["name"])) for part in parts if part["type"] in CALLS]
-        self.responses = [(str(part["id"]), part.get("name")) for part in parts if part["type"] in RESPONSES]
+        self.calls = [(str(part["id"] or ""), str(part["name"])) for part in parts if part["type"] in CALLS]
+        self.responses = [
+            (str(p["id"] or ""), str(p.get("name", ""))) for p in parts if p["type"] in RESPONSES
+        ]
 
 
 class History:
@@ -69,10 +71,10 @@ class History:
             resolved.append(entry)
         return resolved
 
-    def _tool(self, asked: dict[str, str], call_id: str, name: Any) -> str | None:
-        if call_id == "None":
-            return name and str(name)
-        return asked.get(call_id) or (name and str(name)) or self._asked.get(call_id)
+    def _tool(self, asked: dict[str, str], call_id: str, name: str) -> str | None:
+        if not call_id:
+            return name or asked.get("")
+        return asked.get(call_id) or name or self._asked.get(call_id)
 
     def note_calls(self, messages: list[Message]) -> None:
         if self._rules.exist:

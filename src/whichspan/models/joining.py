@@ -62,6 +62,7 @@ def _begin_beside(theirs: Span, runtime: Runtime, route: Route, parent: Context)
     if run is None:
         run = RunState(runtime, pipeline)
         run.decide(parent, trace_id, theirs.name, theirs.kind)
+        pipeline.enclosed.add(trace_id, run)
     if run.sampled and theirs.context.trace_flags.sampled:
         return _GuestCall(theirs, run, route, parent)
     # Theirs is exported whatever our rate. Ours follows if the run is kept, and must not count tokens again.

@@ -18,6 +18,9 @@ Part = Json
 UNFINISHED = "incomplete"  # the finish reason of a message whose stream was left before its end
 
 _LONGEST_ENCODED = 256
+_SHORTEST_HALF_SECRET = 10
+_last_token = re.compile(r"[\d -]{10,}|[!-~]+").match  # in reversed text
+_has_digit_or_at = re.compile(r"[\d@]").search
 _is_encoded = re.compile(r"(data:[\w/+.;=-]*,)?[\w+/=-]+", re.ASCII).fullmatch
 
 
@@ -48,6 +51,16 @@ def read_json(data: bytes | str) -> Any:
         return decode(data)
     except ValueError:  # NaN or half of a surrogate pair, which the SDKs accept
         return decode(snapshot(json.loads(data)))
+
+
+def break_off(message: Message, reason: str) -> None:
+    """End a message that stops short. Half of a key or card number would no longer be recognised as one."""
+    message["finish_reason"] = reason
+    for part in message["parts"][-1:]:
+        for key in ("content", "arguments"):
+            tail = _last_token(said[:-4097:-1]) if type(said := part.get(key)) is str else None
+            if tail and len(tail[0]) >= _SHORTEST_HALF_SECRET and _has_digit_or_at(tail[0]):
+                part[key] = said[: -len(tail[0].rstrip())] + markers.cut("unfinished")
 
 
 def text(content: Any) -> Part:

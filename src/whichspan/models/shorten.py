@@ -1,6 +1,7 @@
 """Fits redacted messages into a number of bytes, so that they stay valid messages."""
 
 import functools
+import itertools
 
 from whichspan.models import record
 from whichspan.models.record import Json
@@ -34,10 +35,17 @@ def shorten_history(messages: list[bytes], limit: int) -> bytes:
             message = _shorten_message(message, share - 1)
         latest.append(message)
         room -= len(message) + 1
+    if len(latest) < len(rest):  # a result without its call could not be told whose it is
+        orphans = sum(1 for _ in itertools.takewhile(_is_response, reversed(latest)))
+        latest = latest[: len(latest) - orphans] or latest
     if left_out := len(rest) - len(latest):
         marker = {"role": "system", "parts": [record.text(markers.cut(f"{left_out} messages"))]}
         first.append(encode(marker))
     return b"[" + b",".join([*first, *reversed(latest)]) + b"]"
+
+
+def _is_response(message: bytes) -> bool:
+    return b'"parts":[{"type":"tool_call_response"' in message[:80]
 
 
 def shorten_choices(messages: list[bytes], limit: int) -> bytes:

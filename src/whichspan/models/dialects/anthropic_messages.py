@@ -61,7 +61,7 @@ class AnthropicMessages(Dialect):
         ]
 
     def reply(self, wire: Json) -> Reply:
-        message = {"role": "assistant", "parts": _parts(wire.get("content"))}
+        message: Message = {"role": "assistant", "parts": _parts(wire.get("content"))}
         reply = Reply([message], wire.get("model"), wire.get("id"), counts(wire.get("usage"), _USAGE))
         reply.error = wire.get("error")
         if reason := wire.get("stop_reason"):

@@ -148,7 +148,5 @@ class _Assembly:
         item, text = self._items.get(index, {}), "".join(self._deltas[index])
         if not text:
             return item
-        return item | {
-            "message": {"content": text},
-            "reasoning": {"summary": [{"text": text}]},
-        }.get(item.get("type", "message"), {"arguments": text})
+        texts: dict[str, Json] = {"message": {"content": text}, "reasoning": {"summary": [{"text": text}]}}
+        return item | texts.get(item.get("type", "message"), {"arguments": text})

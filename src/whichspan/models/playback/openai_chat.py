@@ -29,7 +29,7 @@ def events(response: Json) -> list[Json]:
 
 
 def request(request: Request) -> Json:
-    messages = [{"role": "system", "content": said(request.system)}] if request.system else []
+    messages: list[Json] = [{"role": "system", "content": said(request.system)}] if request.system else []
     for message in request.messages:
         responses = parts_of(message, "tool_call_response")
         messages += [

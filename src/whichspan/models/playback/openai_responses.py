@@ -27,7 +27,7 @@ def response(reply: Reply, model: str) -> Json:
 
 
 def events(response: Json) -> list[Json]:
-    begun = response | {"status": "in_progress", "output": [], "usage": None}
+    begun: Json = response | {"status": "in_progress", "output": [], "usage": None}
     stream: list[tuple[str, Json]] = [("created", {"response": begun})]
     for index, item in enumerate(response["output"]):
         at = {"output_index": index, "item_id": item["id"]}
