@@ -16,11 +16,13 @@ from whichspan.adapter import (
     Patches,
     Proceed,
     ReportedError,
+    RetryText,
     around,
     current_invocation,
 )
 
 _EXECUTOR = object()  # marks the run of an AgentExecutor, which gives its tools no call id
+_BLOCKED = "whichspan_blocked"
 _hooked: weakref.WeakSet[type] = weakref.WeakSet()
 
 
@@ -31,8 +33,13 @@ def install(_module: ModuleType, patches: Patches) -> None:
         patches.wrap(RunnableRetry, method, around(_retrying))
 
 
+def install_agents(factory: ModuleType, patches: Patches) -> None:
+    patches.wrap(factory, "_fetch_last_ai_and_tool_messages", around(_latest_turn))
+
+
 def install_executor(module: ModuleType, patches: Patches) -> None:
     executor = module.AgentExecutor
+    patches.wrap(executor, "_get_tool_return", around(_direct_answer))
     patches.wrap(executor, "_call", around(_execute))
     patches.wrap(executor, "_acall", around(_aexecute))
     for method in ("stream", "astream"):
@@ -135,11 +142,26 @@ def _seen(invocation: Invocation, output: Any) -> Any:
 
 def _retry(violation: ContractViolation, tool: Any, call_id: str | None) -> Any:
     if call_id is not None:
-        return ToolMessage(str(violation), tool_call_id=call_id, name=tool.name, status="error")
+        # create_react_agent ends on any message that bears the name of a return_direct tool.
+        name = None if tool.return_direct else tool.name
+        return ToolMessage(
+            str(violation), tool_call_id=call_id, name=name, status="error", response_metadata={_BLOCKED: True}
+        )
     run = current_invocation()
     if run and run.subject is _EXECUTOR:
-        return str(violation)
+        return RetryText(violation)
     raise violation  # the app called the tool itself, and must not take a message for the value
+
+
+def _latest_turn(proceed: Proceed, _: None, /, *__: Any) -> Any:
+    """With no request to go by, create_agent returns to the model, even after a return_direct tool."""
+    request, results = proceed()
+    is_blocked = any(_BLOCKED in result.response_metadata for result in results)
+    return None if is_blocked else request, results
+
+
+def _direct_answer(proceed: Proceed, _executor: Any, /, next_step_output: Any) -> Any:
+    return None if isinstance(next_step_output[1], RetryText) else proceed()
 
 
 def _retrying(proceed: Proceed, _runnable: Any, /, **_: Any) -> Any:
@@ -173,4 +195,4 @@ async def _aexecute(proceed: Proceed, executor: Any, /, inputs: dict[str, Any], 
 def _execute_in_steps(proceed: Proceed, executor: Any, /, input: Any, *_: Any, **__: Any) -> Any:
     run = _executor_run(executor)
     run.start(input if isinstance(input, dict) else {"input": input})
-    return run.follow(proceed(), lambda steps: {key: steps[-1].get(key) for key in executor.output_keys})
+    return run.follow(proceed(), lambda steps: {key: steps[-1][key] for key in steps[-1] if key != "messages"})

@@ -14,6 +14,7 @@ from whichspan.adapter import (
     Patches,
     Proceed,
     ReportedError,
+    RetryText,
     around,
     current_invocation,
     watched,
@@ -27,6 +28,8 @@ def install(_module: Any, patches: Patches) -> None:
     for module in (tool, import_module("agents.run_internal.tool_execution")):
         patches.wrap(module, "_invoke_function_tool_with_metadata", around(_invoke))
     patches.wrap(tool, "maybe_invoke_function_tool_failure_error_function", around(_handle_failure))
+    turns = import_module("agents.run_internal.turn_resolution")
+    patches.wrap(turns, "check_for_final_output_from_tools", around(_final_output))
     patches.wrap(agents.run, "AgentRunner.run", around(_run))
     patches.wrap(agents.run, "AgentRunner.run_streamed", around(_run_streamed))
 
@@ -52,7 +55,7 @@ async def _invoke(
                 invocation.fail(ReportedError(outcome.output))
             return outcome
     except ContractViolation as violation:
-        return _outcome(str(violation), is_sdk_generated_error=True)
+        return _outcome(RetryText(violation), is_sdk_generated_error=True)
 
 
 def _watch_function(function_tool: Any) -> Any:
@@ -91,6 +94,12 @@ async def _handle_failure(proceed: Proceed, _: None, /, *, error: BaseException,
         invocation.fail(error)
         if isinstance(error, ContractViolation):
             raise error
+    return await proceed()
+
+
+async def _final_output(proceed: Proceed, _: None, /, agent: Any, tool_results: Any, *__: Any, **___: Any) -> Any:
+    if any(isinstance(result.output, RetryText) for result in tool_results):
+        return agents.ToolsToFinalOutputResult(is_final_output=False)
     return await proceed()
 
 

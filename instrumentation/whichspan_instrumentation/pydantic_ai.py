@@ -4,8 +4,10 @@ import inspect
 from types import FrameType, TracebackType
 from typing import Any
 
+from opentelemetry.trace import NoOpTracer
 from pydantic_ai import Agent, DeferredToolRequests, FunctionToolset, exceptions
 from pydantic_ai.capabilities.instrumentation import Instrumentation
+from pydantic_ai.tool_manager import ToolManager
 from pydantic_ai.toolsets import CombinedToolset
 
 from whichspan.adapter import (
@@ -33,6 +35,18 @@ def install(_module: Any, patches: Patches) -> None:
     patches.wrap(FunctionToolset, "call_tool", around(_call_function))
     patches.wrap(CombinedToolset, "call_tool", around(_call_other))
     patches.wrap(Instrumentation, "wrap_tool_execute", around(_without_its_own_span))
+    patches.wrap(ToolManager, "validate_tool_call", around(_validate))
+
+
+async def _validate(proceed: Proceed, _: Any, /, call: Any, **__: Any) -> Any:
+    validated = await proceed()
+    if validated.validation_error and not _has_own_spans(validated.ctx):
+        Invocation("tool", call.tool_name, call_id=call.tool_call_id).end(validated.validation_error)
+    return validated
+
+
+def _has_own_spans(ctx: Any) -> bool:
+    return shares_provider() and not isinstance(ctx.tracer, NoOpTracer)
 
 
 async def _call_function(proceed: Proceed, _: Any, /, name: str, tool_args: Any, ctx: Any, tool: Any) -> Any:

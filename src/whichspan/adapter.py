@@ -13,6 +13,7 @@ __all__ = [
     "Patches",
     "Proceed",
     "ReportedError",
+    "RetryText",
     "SilentTracer",
     "around",
     "control_flow",
@@ -20,6 +21,10 @@ __all__ = [
     "shares_provider",
     "watched",
 ]
+
+
+class RetryText(str):
+    """A violation's message in a result's place, which a loop that ends on a tool's result must not end on."""
 
 
 def control_flow(*exceptions: type[BaseException]) -> None:
