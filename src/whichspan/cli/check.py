@@ -116,8 +116,8 @@ def _say_outcome(trial: Trial, as_json: bool) -> None:
     if trial.open_calls:
         note(
             Styled(
-                f"Unknown: in {plural(trial.open_calls, 'call')}, a value under contract was hidden, cut or not "
-                "recorded. --unknown lists them.",
+                f"Unknown: in {plural(trial.open_calls, 'call')}, a value under contract was hidden, cut "
+                "or not recorded. --unknown lists them.",
                 "yellow",
             )
         )

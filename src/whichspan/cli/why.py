@@ -7,8 +7,9 @@ import typer
 from whichspan.cli import options, terminal, wording
 from whichspan.cli.terminal import Styled, Text, note, one_line, say
 from whichspan.investigate.baseline import Baseline, gather
+from whichspan.investigate.causes import Hop
 from whichspan.investigate.find_personal import look_up
-from whichspan.investigate.why import Explanation, Hop, Suspect, explain
+from whichspan.investigate.why import Explanation, Suspect, explain
 from whichspan.policy import load_policy
 from whichspan.runs.source import Source
 from whichspan.values.paths import MISSING

@@ -92,7 +92,7 @@ class Trial:
         for finding in found:
             if finding.unknown:
                 value = None
-                message = f"{step.name} cannot be checked at {finding.path}: a value is hidden, cut or missing from the trace."
+                message = f"{step.name} at {finding.path}: a value was hidden, cut or not recorded."
             else:
                 _, _, value, message, _ = put_in_words(finding, step.name, step.values(), str, blocked=False)
                 value = value if finding.value is MISSING else finding.value

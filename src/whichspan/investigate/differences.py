@@ -18,7 +18,7 @@ class Difference(NamedTuple):
 
 
 def differences(before: Any, after: Any, path: str = "result", depth: int = 0) -> Iterator[Difference]:
-    """In reading order, also inside text that holds JSON. ``1`` equals ``1.0``, and neither equals ``true``."""
+    """In reading order, also inside text that holds JSON. ``1`` equals ``1.0``, but not ``true``."""
     if before is MISSING or after is MISSING:
         if before is not after:
             yield Difference(path, before, after, "added" if before is MISSING else "removed")

@@ -1,9 +1,10 @@
 """Everything that speaks against one step: its contracts, its error, and how it compares with other calls."""
 
 import itertools
+import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -16,8 +17,8 @@ from whichspan.investigate.oddities import Comparison, Oddity
 from whichspan.investigate.profile import Profile, has_values
 from whichspan.investigate.shape import Shape
 from whichspan.runs.model import Run, Step
-from whichspan.values.paths import MISSING, leaves, parse_embedded
-from whichspan.values.snapshot import encode, encode_sorted
+from whichspan.values.paths import MISSING, leaves, parse_embedded, parse_path
+from whichspan.values.snapshot import decode, encode, encode_sorted
 
 CERTAIN = 1e-9
 
@@ -25,9 +26,23 @@ _MAX_ODDITIES = 200
 _SEEN_IN_RELATIVES = 5  # how much more natural that makes an oddity
 _MAX_FLOWS = 30
 # An error, a changed answer and an invented argument are often a fault's effect, so they never outrank one.
-_CIRCUMSTANTIAL = 0.01
+CIRCUMSTANTIAL = 0.01
 _INDEX = re.compile(r"\[\d+\]")
+_is_date_or_time = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d|\d\d?:\d\d").match
 _is_id = re.compile(r"(?=.*\d)(?=.*[A-Za-z#])\S{5,64}").fullmatch
+
+
+class _Answers:
+    """What one step returned for each input that it had."""
+
+    def __init__(self, calls: Iterable[Step]) -> None:
+        self.by_input: dict[bytes, Counter[bytes]] = {}
+        for call in calls:
+            if call.status == "ok" and len(call.values()) == 2:
+                self.by_input.setdefault(encode_sorted(call.arguments), Counter())[_as_data(call.result)] += 1
+        repeats = sum(results.total() - 1 for results in self.by_input.values())
+        changes = sum(len(results) - 1 for results in self.by_input.values())
+        self.chance_of_change = (changes + 0.04) / (repeats + 1)
 
 
 class Evidence:
@@ -36,20 +51,25 @@ class Evidence:
         self._flow = flow
         self._baseline = baseline
         self._comparison = Comparison(baseline.trusted)
-        self._answers: dict[str, dict[bytes, list[Any]]] = {}
+        self._failures = set(run.failures)
+        self._answers: dict[str, _Answers] = {}
+        self._pooled: dict[tuple[str, frozenset[str]], Shape | None] = {}
         self._sourcing: dict[tuple[str, str], tuple[int, int]] = {}
+        # After this moment, a value may have come from something that the trace does not show.
+        hiding = (step.start_ns for step in run.steps if hides_values(step))
+        self._all_shown_until = 0 if run.dropped_spans else min(hiding, default=math.inf)
 
     def against(self, step: Step) -> list[Oddity]:
         """What stands out, strongest first."""
         found = [Oddity("violation", v.path, v.value, CERTAIN, v.message) for v in step.violations]
-        if not found and step in self._run.failures:
+        if not found and step in self._failures:
             found.append(self._raised(step))
         if has_values(step):
             found += self._in_arguments(step)
             found += self._in_result(step)
             found += self._changed_answer(step)
             found += self._from_nowhere(step)
-        found = [replace(o, chance=max(o.chance, _CIRCUMSTANTIAL)) if o.kind == "error" else o for o in found]
+        found = [replace(o, chance=max(o.chance, CIRCUMSTANTIAL)) if o.kind == "error" else o for o in found]
         return sorted((odd for odd in found if odd.chance <= STANDS_OUT), key=lambda odd: odd.chance)
 
     def _raised(self, step: Step) -> Oddity:
@@ -76,8 +96,10 @@ class Evidence:
             alone = Profile()
             alone.add(step.name, [("result", step.result)])
             shape = alone.shapes[step.name, "result"]
-        pooled = profile.with_relatives(step.name, shape)
-        if pooled is None:
+        record = step.name, shape.record_keys()
+        if record not in self._pooled:
+            self._pooled[record] = profile.with_relatives(step.name, shape)
+        if (pooled := self._pooled[record]) is None:
             return own
         wider = self._compare(step.result, pooled, "result")
         return [replace(odd, chance=odd.chance * _SEEN_IN_RELATIVES) for odd in own] + [
@@ -89,44 +111,37 @@ class Evidence:
         """A step that has always given one result for these very arguments now gives another."""
         if step.arguments is MISSING or step.result is MISSING or is_obscured(step.arguments):
             return
-        by_input = self._answers_of(step.name)
-        earlier = by_input.get(encode_sorted(step.arguments), [])
-        results = Counter(map(_as_data, earlier))
-        if not earlier or _as_data(step.result) in results:
+        if step.name not in self._answers:
+            self._answers[step.name] = _Answers(call for _, call in self._baseline.calls.get(step.name, ()))
+        answers = self._answers[step.name]
+        results = answers.by_input.get(encode_sorted(step.arguments))
+        if not results or _as_data(step.result) in results:
             return
-        usual = next(result for result in earlier if _as_data(result) == results.most_common(1)[0][0])
+        [(commonest, calls)] = results.most_common(1)
+        usual = decode(commonest)
         if "error" in (traits.read(usual, True)[0], traits.read(step.result, True)[0]):
             return
-        found = differences(parse_embedded(usual), parse_embedded(step.result))
+        found = differences(usual, parse_embedded(step.result))
         changes = [c for c in itertools.islice(found, 50) if not is_obscured([c.before, c.after])]
         if not changes:
             return
-        repeats = sum(len(same) - 1 for same in by_input.values())
-        varied = sum(len(set(map(_as_data, same))) - 1 for same in by_input.values())
-        likelihood = (varied + 0.04) / (repeats + 1)
+        likelihood = answers.chance_of_change
         change = changes[0]
         is_loss = all(map(_is_loss, changes)) and len(results) == 1
-        calls = results.most_common(1)[0][1]
         lead = f"given the same arguments, {'another call' if calls == 1 else f'{calls} other calls'}"
         if change.change == "removed":
             evidence = f"{lead} had {spell(change.before)} there"
         else:
             evidence = f"{lead} gave {spell(change.before)}" + (" there" if change.path != "result" else "")
         kind = "lost" if is_loss else "order" if change.change == "reordered" else "changed"
-        likelihood = max(likelihood / 10, 0.002) if is_loss else max(likelihood, _CIRCUMSTANTIAL)
+        likelihood = max(likelihood / 10, 0.002) if is_loss else max(likelihood, CIRCUMSTANTIAL)
         yield Oddity(kind, change.path, change.after, likelihood, evidence)
 
-    def _answers_of(self, name: str) -> dict[bytes, list[Any]]:
-        if name not in self._answers:
-            by_input = self._answers[name] = {}
-            for _, call in self._baseline.calls.get(name, ()):
-                if call.status == "ok" and len(call.values()) == 2:
-                    by_input.setdefault(encode_sorted(call.arguments), []).append(call.result)
-        return self._answers[name]
-
     def _from_nowhere(self, step: Step) -> Iterator[Oddity]:
-        for place in self._flow.unsourced.get(step, ())[:_MAX_ODDITIES]:
-            if not _could_be_invented(place.value) or not self._all_was_recorded(step):
+        for place in self._flow.unsourced.get(step, [])[:_MAX_ODDITIES]:
+            if step.start_ns > self._all_shown_until or not _could_be_invented(place.value):
+                continue
+            if self._is_common_word(place):
                 continue
             author = self._flow.authors.get((step, place.path))
             sourced, unsourced = self._usual_sourcing(place)
@@ -139,11 +154,14 @@ class Evidence:
                 continue
             evidence = f"no input or earlier result of this run supplied that value{usual}"
             evidence += f"; {author.name} wrote it" if author else ""
-            yield Oddity("from nowhere", place.path, place.value, max(likelihood, _CIRCUMSTANTIAL), evidence)
+            yield Oddity("from nowhere", place.path, place.value, max(likelihood, CIRCUMSTANTIAL), evidence)
 
-    def _all_was_recorded(self, step: Step) -> bool:
-        earlier = (other for other in self._run.steps if other.start_ns < step.start_ns)
-        return not self._run.dropped_spans and not any(map(hides_values, earlier))
+    def _is_common_word(self, place: Place) -> bool:
+        """Such as an airport's code, which a model knows without being told."""
+        shape = self._baseline.profile.shapes.get((place.step.name, "arguments"))
+        for part in parse_path(place.path).parts:
+            shape = shape and (shape.fields.get(str(part)) or shape.members)
+        return bool(shape and not _is_id(str(place.value)) and place.value in shape.tallies["texts"])
 
     def _usual_sourcing(self, place: Place) -> tuple[int, int]:
         """In how many other calls this argument came from somewhere, and in how many it did not."""
@@ -182,5 +200,6 @@ def _is_loss(change: Difference) -> bool:
 
 def _could_be_invented(value: Any) -> bool:
     if isinstance(value, str):
-        return 3 <= len(value) <= 64 and value.count(" ") <= 2 and not is_obscured(value)
+        is_rewritten = _is_date_or_time(value)  # from "May 20th" or "tomorrow"
+        return 3 <= len(value) <= 64 and value.count(" ") <= 2 and not (is_rewritten or is_obscured(value))
     return type(value) in (int, float) and (abs(value) >= 10 or value != int(value))

@@ -19,6 +19,7 @@ MAX_LEAVES = 20_000  # of one value
 Atom = str | float
 
 _WORD = re.compile(rf"{markers.ANY.pattern}|\w+(?:[-./@:]\w+)*")
+_PARTS = re.compile(r"\w+")
 _LONGEST_ATOM = 200
 
 
@@ -166,6 +167,8 @@ def _atoms(value: Any, every_word: bool = False) -> list[Atom]:
         return [float(value), value] if len(value) < 16 else [value]
     text = value.casefold()
     words = [w for w in _WORD.findall(text) if every_word or not (w.isalpha() or NUMERAL.fullmatch(w))]
+    if every_word:  # an id is often lifted out of an address or a longer id
+        words += [part for word in words if word[0] != "[" for part in _PARTS.findall(word)]
     numbers = [float(number) for _, number in numbers_in(value) if abs(number) < 2**53]
     atoms: list[Atom] = [text[:_LONGEST_ATOM], *numbers, *words]
     hidden = "[" in text

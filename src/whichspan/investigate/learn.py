@@ -55,7 +55,11 @@ def learn(
     learned.is_partial = profile.is_full
 
     for (name, root), shape in sorted(profile.shapes.items()):
-        if profile.calls[name] < min_calls or runs_with[name] < min(MIN_RUNS, min_calls):
+        relatives = profile.with_relatives(name, shape) if root == "result" else None
+        # Other tools that return the same record can supply half of the evidence.
+        if profile.calls[name] * (2 if relatives else 1) < min_calls or runs_with[name] < min(
+            MIN_RUNS, min_calls
+        ):
             learned.too_few[name] = profile.calls[name]
             continue
         # Where one tool answers in words when it fails, the others that return text will too.
@@ -66,7 +70,6 @@ def learn(
             error_text=f"^({'|'.join(sorted(openings))})" if openings and gives_text else None,
             may_be_text=name in foreign,
         )
-        relatives = profile.with_relatives(name, shape) if root == "result" else None
         learned.proposals += proposer.propose(root, shape, relatives or shape)
     return learned
 

@@ -11,7 +11,7 @@ from whichspan.investigate import sizes, traits
 from whichspan.investigate.chance import Prior, chance
 from whichspan.investigate.differences import spell
 from whichspan.investigate.shape import MAX_DEPTH, Shape
-from whichspan.investigate.tally import Count, total
+from whichspan.investigate.tally import Count, Tally, total
 from whichspan.investigate.traits import ARRAYS, NUMBERS, OBJECTS
 from whichspan.values import markers
 from whichspan.values.paths import extend_path
@@ -53,7 +53,7 @@ _KIND_WORDS = {
     "array as text": "a list as JSON text",
     "object as text": "an object as JSON text",
 }
-_LEAST_DISTANCE = 0.4  # in powers of ten: a factor of 2.5
+_LEAST_DISTANCE = {False: 0.4, True: 1.0}  # in powers of ten, for a result and for an argument
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +73,7 @@ class Comparison:
 
     def oddities(self, value: Any, shape: Shape, path: str, depth: int = 0) -> Iterator[Oddity]:
         kind, content = traits.read(value, depth == 0)
-        if kind == "hidden" or "hidden" in shape.kinds:
+        if kind == "hidden":
             return
         yield from self._kind(kind, value, shape, path, depth)
         if kind in NUMBERS and shape.kinds.of(*NUMBERS).calls:
@@ -102,20 +102,24 @@ class Comparison:
         # Tracers disagree on whether a whole result that is text gets decoded.
         same = (kind, f"{kind} as text") if depth == 0 else (kind,)
         alike = shape.kinds.of(*same)
-        rivals = [other for other in shape.kinds if other not in (*same, "error")]
+        rivals = [other for other in shape.kinds if other not in (*same, "error", "hidden")]
         if not rivals:
             return
         usual = max(rivals, key=lambda other: shape.kinds[other].weight)
         is_prose = usual == "text" and kind in traits.TEXTS
         name = kind if kind in ("null", "error") else "null" if usual == "null" or is_prose else "type"
-        yield self._odd(name, path, value, alike, shape.seen, f"it is {_KIND_WORDS.get(usual, usual)}")
+        others = total([alike, shape.kinds.of(*rivals)]) if "hidden" in shape.kinds else shape.seen
+        yield self._odd(name, path, value, alike, others, f"it is {_KIND_WORDS.get(usual, usual)}")
 
-    def _number(self, number: float, value: Any, shape: Shape, path: str) -> Iterator[Oddity]:
+    def _number(
+        self, number: float, value: Any, shape: Shape, path: str, subject: str = "it"
+    ) -> Iterator[Oddity]:
         numbers = shape.kinds.of(*NUMBERS)
         for trait in traits.number_traits(number):
-            yield self._odd(
-                trait, path, value, shape.traits.of(trait), numbers, f"it is {_NUMBER_WORDS[trait]}"
-            )
+            if trait == "zero" and shape.seen.low < shape.seen.high / 5:
+                continue  # counts and amounts that vary so much do reach it
+            wording = f"{subject} is {_NUMBER_WORDS[trait]}"
+            yield self._odd(trait, path, value, shape.traits.of(trait), numbers, wording)
         groups = sizes.groups(shape.tallies["sizes"].values())
         if not (number and groups):
             return
@@ -124,7 +128,10 @@ class Comparison:
         main = max(groups, key=lambda group: group.calls)
         prior, beyond = PRIORS["magnitude"], sizes.distance(size, nearest)
         found = []
-        if beyond >= _LEAST_DISTANCE:
+        # Amounts that vary widely trail off towards zero, so a small one has to be further out.
+        if beyond >= _LEAST_DISTANCE[path.startswith("arguments")] + sizes.spread(nearest) * (
+            0.5 if size < nearest.low else 0.1
+        ):
             # Few or widely spread values say little about where the next one will lie.
             scale = 0.15 + 0.2 * sizes.spread(nearest) + 0.6 / math.sqrt(nearest.weight)
             unseen = max(prior.unseen * 10 ** (-beyond / scale), 0.001)
@@ -132,27 +139,26 @@ class Comparison:
         if nearest is not main and sizes.distance(size, main) > max(sizes.spread(main), beyond):
             found.append((chance(prior, nearest, total(groups), self._trusted), main, nearest))
         for likelihood, usual, alike in found:
-            calls = numbers.calls - alike.calls if alike.calls or len(groups) == 1 else usual.calls
-            evidence = _range_in_words(number, usual, shape, min(calls, numbers.calls), path) + _shared(alike)
+            calls = numbers.calls - alike.calls if len(groups) <= 1 + bool(alike.calls) else usual.calls
+            what = f"the size of {subject}" if "negative" in shape.traits else subject
+            evidence = f"in {_other_calls(min(calls, numbers.calls))} {what} {_range_in_words(usual)}"
+            evidence += _shared(alike) + _inversion(number, usual)
             yield Oddity("magnitude", path, value, likelihood, evidence)
 
     def _text(self, text: str, shape: Shape, path: str) -> Iterator[Oddity]:
         texts, formats = shape.kinds["text"], shape.tallies["formats"]
         if not text:
             yield self._odd("empty", path, text, shape.traits.of("empty"), texts, "it is not empty", 0.5)
-        elif len(formats) == 1 and " " not in (usual := formats.commonest()) and "9" in usual:
+        elif len(formats) == 1 and " " not in (usual := formats.commonest()) and usual.startswith("9"):
+            example = spell(shape.tallies["texts"].commonest())
             if traits.format_of(text) != usual and not markers.ANY.search(text):
-                example = spell(shape.tallies["texts"].commonest())
                 yield self._odd("format", path, text, Count(), texts, f"it is written like {example}")
-        wording, numbers = traits.phrase(text)
+        wording, numbers = traits.phrase(text) if path.startswith("result") else ("", [])
         for position, number in enumerate(numbers):
             if slot := shape.phrases.get((wording, position)):
-                found = self._number(number, text, slot, "the number in it")
-                yield from (
-                    Oddity(odd.kind, path, text, odd.chance, odd.evidence)
-                    for odd in found
-                    if odd.kind in ("magnitude", "negative")
-                )
+                subject = "the number in it" if len(numbers) == 1 else f"its number {number:,.10g}"
+                found = self._number(number, text, slot, path, subject)
+                yield from (odd for odd in found if odd.kind in ("magnitude", "negative"))
 
     def _container(self, content: Any, shape: Shape, path: str, like: Count) -> Iterator[Oddity]:
         if isinstance(content, list):
@@ -180,7 +186,7 @@ class Comparison:
             wording = f"it has {usual} items, not {len(items)}"
             yield self._odd("fewer items", path, items, lengths.of(len(items)), like, wording)
         if sequence := traits.sequence_of(items):
-            yield from self._order(sequence, items, dict(sequences), path)
+            yield from self._order(sequence, items, sequences, path, like)
         directions = shape.tallies["directions"]
         for key, direction in traits.directions(items):
             for usual in {"ascending", "descending"} - {direction}:
@@ -193,11 +199,12 @@ class Comparison:
                     yield self._odd("order", path, items, rest, others, wording, 0.2)
 
     def _order(
-        self, sequence: tuple[str, ...], value: Any, known: dict[tuple[str, ...], Count], path: str
+        self, sequence: tuple[str, ...], value: Any, known: Tally, path: str, like: Count
     ) -> Iterator[Oddity]:
         same = {other: count for other, count in known.items() if sorted(other) == sorted(sequence)}
         rivals = [other for other in same if other != sequence]
-        if len(rivals) == 1:
+        # An order is a habit only where the same members keep coming back.
+        if len(rivals) == 1 and 2 * total(same.values()).calls > like.calls:
             usual = f"the order is {spell(rivals[0])}, not {spell(sequence)}"
             yield self._odd("order", path, value, same.get(sequence, Count()), total(same.values()), usual)
 
@@ -206,7 +213,7 @@ class Comparison:
         if not known or markers.holds_marker(list(record)):
             return
         if path != "arguments":
-            yield from self._order(tuple(record), record, dict(known), path)
+            yield from self._order(tuple(record), record, known, path, like)
         alike = total(count for other, count in known.items() if keys == set(other))
         novel = 0.0
         if alike.calls:
@@ -240,8 +247,9 @@ class Comparison:
         for first, second in itertools.combinations(strays, 2):
             apart = known[first].keys().isdisjoint(known[second])
             if apart and record[first] in known[second] and record[second] in known[first]:
+                novel = min(known[first].rarities(), known[second].rarities())
                 wording = f"the values of {spell(first)} and {spell(second)} are the other way round"
-                yield self._odd("swapped", path, record, Count(), like, wording)
+                yield self._odd("swapped", path, record, Count(), like, wording, novel)
 
     def _inside(self, content: Any, shape: Shape, path: str, depth: int) -> Iterator[Oddity]:
         by_field = isinstance(content, dict) and not shape.is_map
@@ -256,18 +264,14 @@ def _other_calls(calls: int) -> str:
 
 
 def _shared(alike: Count) -> str:
-    return f" ({_other_calls(alike.calls)} may share the fault)" if alike.calls else ""
+    return f" ({alike.calls:,} more may share the fault)" if alike.calls else ""
 
 
-def _range_in_words(number: float, usual: Count, shape: Shape, calls: int, path: str) -> str:
+def _range_in_words(usual: Count) -> str:
     low, high = (f"{bound:,.10g}" for bound in (usual.low, usual.high))
-    subject = path if path.startswith("the ") else "it"
-    subject = f"the size of {subject}" if "negative" in shape.traits else subject
-    words = f"in {_other_calls(calls)} {subject} " + (
-        f"is {low}" if low == high else f"lies between {low} and {high}"
-    )
-    if sizes.spread(usual) < 1 and sizes.distance(1 / abs(number), usual) < 0.2:
-        words += f", as its inverse, {1 / number:,.4g}, " + (
-            "would" if not sizes.distance(1 / abs(number), usual) else "nearly would"
-        )
-    return words
+    return f"is {low}" if low == high else f"lies between {low} and {high}"
+
+
+def _inversion(number: float, usual: Count) -> str:
+    fits = sizes.spread(usual) < 1 and sizes.distance(1 / abs(number), usual) < 0.2
+    return f". Its inverse, {1 / number:,.4g}, would fit" if fits else ""

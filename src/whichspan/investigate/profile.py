@@ -52,7 +52,7 @@ class Profile:
             shape.settle()
 
     def with_relatives(self, name: str, result: Shape) -> Shape | None:
-        """A tool's results together with those of other tools that return the same record, if there are any."""
+        """A tool's results together with those of any other tools that return the same record."""
         keys = result.record_keys()
         relatives = [
             shape

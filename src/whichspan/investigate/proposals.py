@@ -11,12 +11,13 @@ from whichspan.investigate.shape import Shape
 from whichspan.investigate.tally import total
 from whichspan.investigate.traits import ARRAYS, NUMBERS, OBJECTS, TEXTS
 from whichspan.values import markers
-from whichspan.values.paths import EVERY, extend_path
+from whichspan.values.paths import EVERY, extend_path, parse_path
 
 LEAST_MARGIN, MOST_MARGIN = 3, 20  # a bound is this many times beyond what was seen
 
 _WELL_KNOWN = 30  # the weight of calls from which a tool's own values are enough
 _NEVER_EMPTY = 12  # and from which a list that was never empty is expected not to be
+_SELDOM = 0.05
 _MAX_VARIANTS = 4
 _SMALL_COUNT = 10
 _DOUBT = "Check this one"
@@ -45,7 +46,9 @@ class Proposer:
     ) -> Iterator[Proposal]:
         """``wider`` adds the values of tools that return the same record."""
         kinds = set(shape.kinds) - ({"error"} if self.error_text else set())
-        if "hidden" in kinds or not kinds or wider.seen.calls < self.min_calls:
+        kinds -= {"hidden"}
+        is_often_hidden = shape.kinds.of("hidden").calls > _SELDOM * shape.seen.calls
+        if is_often_hidden or not kinds or wider.seen.calls < self.min_calls:
             return
         # A rarely used tool has not yet shown all that its record can hold.
         known = shape if shape.seen.weight >= _WELL_KNOWN else wider
@@ -58,7 +61,9 @@ class Proposer:
             self._object(shape, known, rules, evidence, depth)
         elif present and present <= set(ARRAYS):
             self._array(shape, known, rules, evidence, depth)
-        elif depth == 0 and present and (types := _types(present)) and not self.may_be_text:
+        # The types of every nested text would bury the rest.
+        elif present and _nesting(path) <= 1 and (depth or not self.may_be_text):
+            types = _types(present)
             rules["type"] = types
             evidence.append(f"always of type {types if isinstance(types, str) else ' or '.join(types)}.")
         optional = optional or "null" in known.kinds
@@ -69,7 +74,7 @@ class Proposer:
             yield Proposal(table, [" ".join(evidence[:2]), *evidence[2:]])
 
         optional = optional or "cut" in shape.traits or not _is_one_container(present)
-        required = shape.required()
+        required = known.required()
         for key, field in shape.fields.items():
             if _is_plain(key):
                 below = extend_path(path, key)
@@ -113,7 +118,7 @@ class Proposer:
     def _object(
         self, shape: Shape, known: Shape, rules: dict[str, Any], evidence: list[str], depth: int
     ) -> None:
-        required = [key for key in shape.required() if _is_plain(key)]
+        required = [key for key in known.required() if _is_plain(key)]
         if required:
             rules["required"] = required
             evidence.append("always an object with these keys.")
@@ -137,6 +142,11 @@ class Proposer:
 
 def _calls(shape: Shape) -> str:
     return f"{shape.values:,} value{'s' * (shape.values != 1)}"
+
+
+def _nesting(path: str) -> int:
+    """How many records lie around a place."""
+    return sum(part is not EVERY for part in parse_path(path).parts)
 
 
 def _is_plain(key: str) -> bool:

@@ -57,7 +57,8 @@ class Shape:
         self.values += 1
         call.before = self.seen.weight
         self.seen.add(call)
-        self.tallies["kinds"].add(kind, call)
+        of_kind = self.tallies["kinds"].add(kind, call)
+        call.before = of_kind.weight - call.weight  # a trait is one of its kind's values
         if kind in NUMBERS:
             self._add_number(content, call)
         elif kind == "text":
@@ -137,6 +138,7 @@ class Shape:
     def _add_list(self, items: list[Any], call: Sighting, depth: int, was_cut: bool) -> None:
         if self.room.in_detail and not was_cut:
             self.tallies["lengths"].add(len(items), call)
+            call.before = 0  # only some lists have the traits that follow, so a late start proves nothing
             if sequence := traits.sequence_of(items):
                 self.tallies["sequences"].add(sequence, call)
             for direction in traits.directions(items):
@@ -152,6 +154,7 @@ class Shape:
 
     def _add_members(self, members: Iterable[Any], call: Sighting, depth: int) -> None:
         if self.room.in_detail and len(keys := traits.key_sets(members)) > 1:
+            call.before = 0
             self.traits.add("alike" if len(set(keys)) == 1 else "unlike", call)
         for member in members:
             if self.members is None:

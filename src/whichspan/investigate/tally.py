@@ -77,7 +77,7 @@ class Tally(dict[Any, Count]):
         return max(self, key=lambda entry: self[entry].weight)
 
     def rarities(self) -> int:
-        """Entries that hardly recur. Their share estimates how often the next one will be new (Good-Turing)."""
+        """Entries that hardly recur. Their share estimates how often the next is new (Good-Turing)."""
         return sum(count.weight < 2 for count in self.values()) if len(self) > 1 else 0
 
     def _new(self, entry: Hashable) -> Count:

@@ -31,8 +31,8 @@ _LETTERS_AND_DIGITS = re.compile(r"[^\W_]+")
 def read(value: Any, is_whole: bool = False) -> tuple[str, Any]:
     """A value's kind and its content. Bare digits inside a record are taken for an id, not a quantity."""
     if not isinstance(value, str):
-        is_huge = isinstance(value, int | float) and not abs(value) < _HUGE
-        return "hidden" if is_huge else _KINDS.get(type(value), "hidden"), value
+        is_extreme = isinstance(value, int | float) and value and not 1 / _HUGE < abs(value) < _HUGE
+        return "hidden" if is_extreme else _KINDS.get(type(value), "hidden"), value
     content = parse_embedded(value)
     if content is not value:
         return f"{_KINDS[type(content)]} as text", content
@@ -103,7 +103,8 @@ def sequence_of(items: list[Any]) -> tuple[str, ...]:
         else item
         for item in items
     ]
-    return tuple(name[:64] for name in firsts) if all(isinstance(name, str) for name in firsts) else ()
+    names = tuple(name[:64] for name in firsts if isinstance(name, str))
+    return names if len(names) == len(items) else ()
 
 
 def directions(items: list[Any]) -> Iterator[tuple[str, str]]:

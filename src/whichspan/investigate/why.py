@@ -5,10 +5,11 @@ from decimal import Decimal
 from typing import Any
 
 from whichspan.investigate.baseline import Baseline
-from whichspan.investigate.differences import is_obscured, spell
+from whichspan.investigate.causes import Causes, Hop, chain, upstream_of
+from whichspan.investigate.differences import spell
 from whichspan.investigate.evidence import CERTAIN, Evidence, hides_values
 from whichspan.investigate.find_targets import Target, exactly, near
-from whichspan.investigate.flow import Flow, Link, Place, is_within
+from whichspan.investigate.flow import Flow, Place
 from whichspan.investigate.oddities import Oddity
 from whichspan.investigate.profile import has_values
 from whichspan.runs.model import Run, Step
@@ -37,14 +38,6 @@ class Suspect:
     more: tuple[str, ...] = ()  # what else stands out about the step
 
 
-@dataclass(frozen=True, slots=True)
-class Hop:
-    """One step on the way from the symptom back to the cause, and how the value reached it."""
-
-    step: Step
-    link: Link | None  # None for the last one, and where the trace does not show how
-
-
 @dataclass(slots=True)
 class Explanation:
     run: Run
@@ -60,38 +53,36 @@ class Explanation:
 def explain(run: Run, baseline: Baseline, value: str | Target | None = None) -> Explanation:
     """``value`` is one that the user calls wrong. Without it, the whole run is in question."""
     flow = Flow(run)
-    evidence = Evidence(run, flow, baseline)
     explanation = Explanation(run, baseline)
     wrong = exactly(value) if isinstance(value, str) else value
     places = _places_of(flow, wrong) if wrong else []
-    odd = {step: found for step in run.steps if (found := evidence.against(step))}
     if wrong and not places:
         explanation.value_is_absent = True
-        explanation.limits = _limits(explanation, [])
+        explanation.limits = _limits(explanation)
         return explanation
 
-    causes = _Causes(flow, odd)
-    upstream = _upstream(flow, places[0]) if places else None
-    firsts = sorted(causes.strength, key=lambda step: (causes.strength[step], step.end_ns))
-    suspects = [_suspect(step, odd[step]) for step in firsts if upstream is None or step in upstream]
+    evidence = Evidence(run, flow, baseline)
+    odd = {step: found for step in run.steps if (found := evidence.against(step))}
+    causes = Causes(flow, odd)
+    related = upstream_of(flow, places[0]) if places else set(run.steps)
+    suspects = [_suspect(step, odd[step]) for step in causes.ranked() if step in related]
+    elsewhere = [_suspect(step, odd[step]) for step in causes.ranked() if step not in related]
     if wrong and not suspects:
         suspects = [_origin(places[0], wrong.description)]
-    elsewhere = [
-        _suspect(step, odd[step]) for step in firsts if upstream is not None and step not in upstream
-    ]
     if suspects:
-        suspects = _suppliers(flow, suspects[0]) + suspects
-        unseen = _unseen(run, flow, suspects[0])
-        unseen = [suspect for suspect in unseen if suspect.step not in odd]
-        if suspects[0].step is run.root and run.root.capture == "final":
+        if suspects[0].step is run.root and run.root.capture == "final" and run.root.status == "ok":
             suspects[0] = replace(suspects[0], kind="answer")
-        suspects = unseen + suspects
+        suspects = _suppliers(flow, suspects[0]) + suspects
+        unseen = [suspect for suspect in _unseen(run, flow, suspects[0]) if suspect.step not in odd]
         explanation.candidates += len(unseen)
-        explanation.chain = _chain(flow, places[-1].step if places else run.root, suspects[0].step, unseen)
+        symptom = max((place.step for place in places), key=lambda step: step.end_ns, default=run.root)
+        explanation.chain = chain(flow, symptom, suspects[0].step)
+        explanation.chain += [Hop(suspect.step, None) for suspect in unseen[:1]]
+        suspects = unseen + suspects
     explanation.suspects = (suspects + elsewhere)[:MAX_SUSPECTS]
     named = {suspect.step for suspect in explanation.suspects}
-    explanation.affected = [_suspect(s, odd[s]) for s in causes.effects if s not in named]
-    explanation.limits = _limits(explanation, [suspect for suspect in suspects if suspect.kind == "hidden"])
+    explanation.affected = [_suspect(step, odd[step]) for step in causes.effects if step not in named]
+    explanation.limits = _limits(explanation)
     return explanation
 
 
@@ -99,71 +90,12 @@ def _places_of(flow: Flow, wrong: Target) -> list[Place]:
     """A number is also followed back to the more exact one that it was rounded from."""
     number = parse_number(wrong.description.strip())
     exact = flow.places_of(wrong)
-    if number is None or len(number.as_tuple().digits) < 2:
+    # A round number that is really there would too easily be taken for the rounding of some other.
+    if number is None or len(number.normalize().as_tuple().digits) < (3 if exact else 2):
         return exact
     half_a_unit = Decimal(5).scaleb(int(number.as_tuple().exponent) - 1)
     close = flow.places_of(near(wrong.description, f"{half_a_unit:f}"))
     return close if len(close) >= len(exact) else exact
-
-
-class _Causes:
-    """Tells the steps that went wrong by themselves from those that were handed something wrong."""
-
-    def __init__(self, flow: Flow, odd: dict[Step, list[Oddity]]) -> None:
-        self.strength: dict[Step, float] = {}  # the least chance among a cause and its effects
-        self.effects: list[Step] = []
-        self._odd = odd
-        self._tainted: dict[Step, Step] = {}  # a step that used something wrong -> the cause
-        for step, root in flow.moments:
-            if root == "result":
-                self._judge(step, flow.links.get(step, []))
-
-    def _judge(self, step: Step, links: list[Link]) -> None:
-        causes = [cause for link in links if (cause := self._cause_of(link.source))]
-        causes += [self._tainted.get(c, c) for c in step.children if c in self._tainted or c in self.strength]
-        own = self._odd.get(step)
-        if own and own[0].kind == "violation":
-            causes = [cause for cause in causes if self._accounts_for(cause, own)]
-        if causes:
-            cause = self._tainted[step] = min(causes, key=self.strength.__getitem__)
-            if own:
-                self.effects.append(step)
-                self.strength[cause] = min(self.strength[cause], own[0].chance)
-        elif own:
-            self.strength[step] = own[0].chance
-
-    def _cause_of(self, source: Place) -> Step | None:
-        if source.step in self._tainted:
-            return self._tainted[source.step]
-        found = self._odd.get(source.step, ()) if source.step in self.strength else ()
-        return source.step if any(_spoils(oddity, source) for oddity in found) else None
-
-    def _accounts_for(self, cause: Step, violations: list[Oddity]) -> bool:
-        """A broken contract is not put down to a step that merely answered differently than before."""
-        values = [violation.value for violation in violations]
-        return any(oddity.kind != "changed" or oddity.value in values for oddity in self._odd[cause])
-
-
-def _spoils(oddity: Oddity, source: Place) -> bool:
-    """A fault in the arguments spoils the whole result, and a missing part spoils what is left."""
-    if oddity.path.startswith("arguments") or oddity.kind in ("violation", "lost"):
-        return True
-    return is_within(source.path, oddity.path)
-
-
-def _upstream(flow: Flow, origin: Place) -> set[Step]:
-    """The steps that could have had a hand in a value. A model has read all that came before it."""
-    found, pending = {origin.step}, [] if origin.is_given else [origin.step]
-    while pending:
-        step = pending.pop()
-        sources = [link.source for link in flow.links.get(step, ())]
-        found.update(source.step for source in sources if source.is_given)
-        more = [source.step for source in sources if not source.is_given] + step.children
-        if step.model or not sources or is_obscured(step.arguments):
-            more += [s for s, root in flow.moments if root == "result" and s.end_ns <= step.start_ns]
-        pending += [other for other in dict.fromkeys(more) if other not in found]
-        found.update(more)
-    return found
 
 
 def _suspect(step: Step, found: list[Oddity]) -> Suspect:
@@ -231,39 +163,19 @@ def _unseen(run: Run, flow: Flow, suspect: Suspect) -> list[Suspect]:
     return found
 
 
-def _chain(flow: Flow, symptom: Step, cause: Step, unseen: list[Suspect]) -> list[Hop]:
-    """The steps by which the cause's result reached the symptom or, failing that, as far as it got."""
-    reached: dict[Step, Hop | None] = {cause: None}
-    came_from: dict[Step, Step] = {}
-    for step, root in flow.moments:
-        if root != "result" or step in reached:
-            continue
-        links = [link for link in flow.links.get(step, ()) if link.source.step in reached]
-        link = max(links, key=lambda link: link.source.step.end_ns, default=None)
-        if link or (
-            unseen and len(reached) == 1 and step.start_ns >= cause.end_ns and is_obscured(step.arguments)
-        ):
-            reached[step] = Hop(step, link)
-            came_from[step] = link.source.step if link else cause
-    step = symptom if symptom in reached else list(reached)[-1]
-    hops = []
-    while hop := reached[step]:
-        hops.append(hop)
-        step = came_from[step]
-    return [*hops, Hop(cause, None)]
-
-
-def _limits(explanation: Explanation, hidden: list[Suspect]) -> list[str]:
+def _limits(explanation: Explanation) -> list[str]:
     run, baseline, limits = explanation.run, explanation.baseline, []
+    hidden = explanation.candidates > 1
     if hidden:
-        names = list(dict.fromkeys(s.step.name for s in explanation.suspects[: len(hidden) + 1]))
+        names = list(dict.fromkeys(s.step.name for s in explanation.suspects[: explanation.candidates]))
         limits.append(
             f"The cause is {' or '.join(names)}. It cannot be narrowed further, because what passed between "
             "them was hidden by redaction, cut or not recorded."
         )
     for setting in dict.fromkeys(step.capture for step in run.steps if step.capture in _CAPTURE_SETTINGS):
+        is_blind = setting in ("final", "calls")
         lead = (
-            "The cause was not recorded" if setting in ("final", "calls") else "Some values were not recorded"
+            "The cause was not recorded" if is_blind and explanation.suspects else "Values were not recorded"
         )
         limits.append(f"{lead}: {_CAPTURE_SETTINGS[setting or '']}.")
     calls = [step for step in run.steps if has_values(step) and not step.capture]
