@@ -142,10 +142,12 @@ def _seen(invocation: Invocation, output: Any) -> Any:
 
 def _retry(violation: ContractViolation, tool: Any, call_id: str | None) -> Any:
     if call_id is not None:
-        # create_react_agent ends on any message that bears the name of a return_direct tool.
-        name = None if tool.return_direct else tool.name
         return ToolMessage(
-            str(violation), tool_call_id=call_id, name=name, status="error", response_metadata={_BLOCKED: True}
+            str(violation),
+            tool_call_id=call_id,
+            name=tool.name,
+            status="error",
+            response_metadata={_BLOCKED: True},
         )
     run = current_invocation()
     if run and run.subject is _EXECUTOR:
@@ -195,4 +197,6 @@ async def _aexecute(proceed: Proceed, executor: Any, /, inputs: dict[str, Any], 
 def _execute_in_steps(proceed: Proceed, executor: Any, /, input: Any, *_: Any, **__: Any) -> Any:
     run = _executor_run(executor)
     run.start(input if isinstance(input, dict) else {"input": input})
-    return run.follow(proceed(), lambda steps: {key: steps[-1][key] for key in steps[-1] if key != "messages"})
+    return run.follow(
+        proceed(), lambda steps: {key: steps[-1][key] for key in steps[-1] if key != "messages"}
+    )

@@ -20,7 +20,6 @@ from whichspan.adapter import (
     current_invocation,
 )
 
-_UNNAMED = "LangGraph"
 _PREBUILT = ("langgraph.", "langchain.agents.")
 
 
@@ -47,12 +46,19 @@ def _stream(proceed: Proceed, graph: Any, /, input: Any, config: Any = None, **_
     if outer and outer.subject is graph:  # a subgraph that is a node has its step already
         return proceed()
     settings = [config or {}, graph.config or {}]
-    name = next((each["run_name"] for each in settings if each.get("run_name")), None) or graph.get_name()
+    name = next((each["run_name"] for each in settings if each.get("run_name")), None) or _name_of(graph)
     threads = (each.get("configurable", {}).get("thread_id", each.get("thread_id")) for each in settings)
     run = Invocation("run", name, conversation=next((each for each in threads if each is not None), None))
     run.subject = graph.nodes
     run.start({"input": input})
     return run.follow(proceed())
+
+
+def _name_of(graph: Any) -> str:
+    """An ``@entrypoint`` is an unnamed graph of one node, which bears the function's name."""
+    return str(
+        next(iter(graph.nodes)) if graph.name == "LangGraph" and len(graph.nodes) == 1 else graph.get_name()
+    )
 
 
 def _leave_loop(proceed: Proceed, loop: Any, /, _type: Any, error: Any, _traceback: Any) -> Any:
@@ -143,7 +149,7 @@ def _step(node: Any, config: Any) -> Invocation | None:
     body, graph = node.steps[0], current_invocation()
     if name is None or name.startswith("__") or ChannelWrite.is_writer(body):
         return None
-    if graph and graph.kind == "run" and graph.name in (name, _UNNAMED) and _is_entrypoint(graph, name):
+    if graph and graph.kind == "run" and graph.subject and list(graph.subject) == [name]:  # an entrypoint
         return None
     function = (body.func or body.afunc) if isinstance(body, RunnableCallable) else None
     module = getattr(function, "__module__", None) or ""
@@ -152,11 +158,6 @@ def _step(node: Any, config: Any) -> Invocation | None:
     step = Invocation("step", name, None if module.startswith(_PREBUILT) else function)
     step.subject = body if isinstance(body, Pregel) else node
     return step
-
-
-def _is_entrypoint(graph: Invocation, name: str) -> bool:
-    """A function that is the whole graph."""
-    return list(graph.subject) == [name]
 
 
 def _arguments(step: Invocation, node: Any, state: Any) -> dict[str, Any] | None:

@@ -97,7 +97,9 @@ async def _handle_failure(proceed: Proceed, _: None, /, *, error: BaseException,
     return await proceed()
 
 
-async def _final_output(proceed: Proceed, _: None, /, agent: Any, tool_results: Any, *__: Any, **___: Any) -> Any:
+async def _final_output(
+    proceed: Proceed, _: None, /, agent: Any, tool_results: Any, *__: Any, **___: Any
+) -> Any:
     if any(isinstance(result.output, RetryText) for result in tool_results):
         return agents.ToolsToFinalOutputResult(is_final_output=False)
     return await proceed()
