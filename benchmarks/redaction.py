@@ -21,6 +21,7 @@ REDACTOR = Redactor(Redact(), HashKey.ephemeral())
 TRACE_IDS = itertools.count(1)
 CUSTOMER = {"first_name": "Ada", "last_name": "Quill", "street": "12 Larch Way", "dob": "1990-04-05"}
 AWKWARD = [
+    *("PWD=/", "auth:\n ", "key=Ab1", "%41", "input_value=", "A B <a@b.co>", "mysql ", "1,", "a,token\n"),
     *("a", "1", "1 ", "1111 ", "a@", "a.", "@a.", "\\", '"', "[", ":", "+1", "sk-", "eyJ", "://a:", "GB11 "),
     *(
         "password",

@@ -71,6 +71,9 @@ def test_a_card_held_as_a_number():
         ("User(dob=datetime.date(1990, 4, 5))", "User(dob=#)"),
         ("/s?first_name=ada&zip=02134&page=2", "/s?first_name=#&zip=#&page=2"),
         ("请联系ada@example.org谢谢", "请联系#谢谢"),
+        ("Contact Ada Quill <ada@example.org>", "Contact # # <#>"),
+        ("Tool name: Search\nemail: a@example.org", "Tool name: Search\nemail: #"),
+        ("id,name,dob\n1,Ada Quill,1990-04-05\n", "id,name,dob\n1,# #,#\n"),
         ("<ada@example.org>, mailto:bo@example.org", "<#>, mailto:#"),
     ],
 )
@@ -87,6 +90,7 @@ def test_personal_data_in_prose(text, expected):
         {"name": {"first": "Ada", "last": "Quill"}},
         {"customer": {"id": 7, "name": "Ada Quill"}},
         {"passengers": [{"name": "Ada Quill"}]},
+        {"First Name *": "Ada", "Last name:": "Quill"},
         {"customer_name": "Quill, Ada"},
     ],
 )

@@ -9,14 +9,9 @@ SECRET = "Zq7vLm2xKp"
 BODY = "Zq7vLm2xKp4Tn8Rw3Yb6Hd9Fg1Js5Cu0Ae"
 
 SECRET_KEYS = [
-    *"""password Password PASSWORD passwd pwd db_password dbPassword DB_PASS PGPASSWORD new_password password2
-    password_confirmation passwordHash passphrase apiKey api_key APIKey APIKEY apikey X-Api-Key x-goog-api-key
-    OPENAI_API_KEY API_KEY_OPENAI api_keys secret client_secret clientSecret SECRET_KEY_BASE aws_secret_access_key
-    SecretString token access_token refreshToken accesstoken id_token X-Auth-Token GITHUB_TOKEN csrf_token
-    access_tokens Authorization proxy-authorization auth credentials private_key privateKey Cookie Set-Cookie
-    Ocp-Apim-Subscription-Key AccountKey encryption_key spring.datasource.password user[password] jwt otp pin
-    cardPin cvv TOKEN_PROD""".split(),
+    *["password", "Password", "PASSWORD", "passwd", "pwd", "db_password", "dbPassword", "DB_PASS", "PGPASSWORD", "new_password", "password2", "password_confirmation", "passwordHash", "passphrase", "apiKey", "api_key", "APIKey", "APIKEY", "apikey", "X-Api-Key", "x-goog-api-key", "OPENAI_API_KEY", "API_KEY_OPENAI", "api_keys", "secret", "client_secret", "clientSecret", "SECRET_KEY_BASE", "aws_secret_access_key", "SecretString", "token", "access_token", "refreshToken", "accesstoken", "id_token", "X-Auth-Token", "GITHUB_TOKEN", "csrf_token", "access_tokens", "Authorization", "proxy-authorization", "auth", "credentials", "private_key", "privateKey", "Cookie", "Set-Cookie", "Ocp-Apim-Subscription-Key", "AccountKey", "encryption_key", "spring.datasource.password", "user[password]", "jwt", "otp", "pin", "cardPin", "cvv", "TOKEN_PROD"],
     "API Key",
+    "Password (old)",
 ]
 
 
@@ -34,11 +29,11 @@ def test_a_secret_is_masked_by_its_key_in_any_wrapping(key):
     [
         *(
             prefix + BODY
-            for prefix in "sk- sk-proj- sk-ant-api03- sk_live_ rk_test_ whsec_ AIza ya29.".split()
+            for prefix in ["sk-", "sk-proj-", "sk-ant-api03-", "sk_live_", "rk_test_", "whsec_", "AIza", "ya29."]
         ),
         *(
             prefix + BODY
-            for prefix in "ghp_ github_pat_ glpat- xoxb-12- hf_ gsk_ npm_ pypi- tvly- hvs.".split()
+            for prefix in ["ghp_", "github_pat_", "glpat-", "xoxb-12-", "hf_", "gsk_", "npm_", "pypi-", "tvly-", "hvs."]
         ),
         "SG." + BODY + "." + BODY,
         "AKIA" + BODY.upper()[:16],
@@ -82,6 +77,14 @@ def test_a_secret_is_masked_by_its_shape_and_its_sentence_stays(secret):
         "  password: |\n    %s\n  port: 1",
         "/login?user=bob&pass=%s",
         "{'user': 'bob', 'pass': '%s'}",
+        "password=abc(%s)",
+        "password=[abc]%s",
+        'SIGNING_KEY="first line\n%s"\nLANG=C',
+        "MAPS_KEY=%sAAbb11",
+        "jdbc:oracle:thin:scott/%s@db:1521:orcl",
+        "bob:%s@tcp(db:3306)/shop",
+        "mysql -u root -p%s shop",
+        "1 validation error for Settings\napi_key\n  Too short [type=too_short, input_value='%s', input_type=str]",
         "GET /v1/rates?base=EUR&api_key=%s&page=2 HTTP/1.1",
         "https://example.com/cb?access_token=%s#top",
         "https://maps.example.com/geo?key=%sAAAA",
@@ -149,6 +152,24 @@ def test_only_the_secret_is_masked(text, expected):
     assert redact(text) == expected
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "credentials: {user: bob, word: swordfish}",
+        "token: (see the docs, then use password=swordfish",
+        "Draft(email='" + "Dear all. " * 30 + "Use password=swordfish')",
+    ],
+)
+def test_one_key_does_not_shield_the_next(text):
+    assert "swordfish" not in redact(text)
+
+
+def test_json_nested_deeper_than_python_can_decode_is_still_redacted():
+    text = "[" * 5000 + f'{{"token": "{SECRET}"}}' + "]" * 5000
+    assert SECRET not in redact(text)
+    assert SECRET not in json.loads(Run().inner.json(text.encode()))
+
+
 def test_basic_credentials_are_masked():
     encoded = base64.b64encode(b"bob:hunter2").decode()
     assert redact(f"tried Basic {encoded} twice") == "tried Basic [redacted:credentials] twice"
@@ -162,6 +183,9 @@ def test_basic_credentials_are_masked():
         {"headers": [(b"authorization", SECRET.encode())]},
         {"env": [{"name": "DB_PASSWORD", "value": SECRET}]},
         {"tags": [{"Value": SECRET, "Key": "api-key"}]},
+        {"key": BODY},
+        {"tokens": {"access": BODY}},
+        {"password": {"type": "string", "default": SECRET}},
         {"argv": ["deploy", "--region", "eu", "--token", SECRET]},
         {"columns": ["user", "password"], "rows": [["bob", SECRET]]},
         [["user", "role", "api_key"], ["bob", "admin", SECRET]],

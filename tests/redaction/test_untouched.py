@@ -17,11 +17,7 @@ def assert_untouched(value):
 
 @pytest.mark.parametrize(
     "key",
-    """max_tokens token_count input_tokens tokens token_type tokenizer next_page_token eos_token session session_id
-    session_count author authority auth_method oauth_provider key sort_key cache_key primary_key public_key keyword
-    password_policy password_min_length secret_name secretary api_key_id passed passenger_count bypass shipping
-    spin hotel company name tool_name file_name hostname model_name city country state zip_file email_subject
-    phone_model card_type ip_address mac_address""".split(),
+    ["max_tokens", "token_count", "input_tokens", "tokens", "token_type", "tokenizer", "next_page_token", "eos_token", "session", "session_id", "session_count", "author", "authority", "auth_method", "oauth_provider", "key", "sort_key", "cache_key", "primary_key", "public_key", "keyword", "password_policy", "password_min_length", "secret_name", "secretary", "api_key_id", "passed", "passenger_count", "bypass", "shipping", "spin", "hotel", "company", "name", "tool_name", "file_name", "hostname", "model_name", "city", "country", "state", "zip_file", "email_subject", "phone_model", "card_type", "ip_address", "mac_address"],
 )
 def test_a_key_that_only_resembles_a_sensitive_one(key):
     for value in (256, "Value 42x"):
@@ -37,6 +33,13 @@ def test_a_key_that_only_resembles_a_sensitive_one(key):
         "Invalid token: expired",
         'name = input("Password: ")\nprint("Welcome")',
         "PASS: test_login, pass=12 fail=0",
+        {
+            "num_secrets": 3,
+            "requires_auth": "yes",
+            "tokens": ["Hello", "world"],
+            "keys": ["password", "other"],
+        },
+        {"key": "9e107d9d372bb6826bd81d3542a419d6", "public_key": "Zq7vLm2xKp4Tn8Rw3Yb6"},
         {"pass": 12, "boarding_pass": "BP1234"},
         "self.auth = auth\ntoken = await refresh(client)\nsecret: Optional[str] = None",
         "from client import (\n    auth,\n    sessions,\n)",

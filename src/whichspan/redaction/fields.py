@@ -15,7 +15,8 @@ LOCALITY = "locality"  # personal only as a part of an address
 PERSON = "person"  # an object whose ``name`` is a person's
 REFERENCE = "reference"  # a long number here is no card
 FIELD_LIST = "field_list"  # ["password", "username"] here is no key with its value
-HINTS = frozenset({BARE_NAME, LOCALITY, PERSON, REFERENCE, FIELD_LIST})
+IF_RANDOM = "if_random"  # MAPS_KEY or token_github holds a secret if the value looks like one
+HINTS = frozenset({BARE_NAME, LOCALITY, PERSON, REFERENCE, FIELD_LIST, IF_RANDOM})
 
 # A key is known by its last words, as English puts the noun last: ``token_count`` is a count.
 _SECRET_ENDINGS = {
@@ -45,7 +46,8 @@ _PERSONAL_ENDINGS = {
     personal.ADDRESS: "address addr street address_line street_line street_name house_number zip zip_code "
     "postcode postal_code",
     personal.NAME: "first_name last_name middle_name given_name family_name full_name maiden_name surname "
-    "forename fname lname legal_name holder_name cardholder cardholder_name name_on_card",
+    "forename fname lname legal_name holder_name cardholder cardholder_name name_on_card "
+    "account_holder billing_name",
 }
 _PEOPLE = (
     "customer passenger patient person people employee guest contact recipient traveler traveller applicant"
@@ -59,7 +61,7 @@ _DESCRIBING = word_set("""
     time ttl type updated uri url valid var version ingredient santa
 """)
 QUALIFIERS = word_set(
-    "value values hash str string text b64 base64 pem json data raw plain prod dev test list old new"
+    "value values hash str string text b64 base64 pem json data raw plain prod dev test list old new v"
 )
 _NOT_SECRET_TOKENS = word_set("""
     page next prev previous continuation pagination cursor sync start end stop eos bos pad unk sep cls mask per
@@ -71,7 +73,13 @@ _REFERENCES = word_set("""
     imei barcode timestamp ts time nonce seed shipment receipt
 """)
 _NOT_POSTAL = word_set("ip mac net peer server host remote local bind listen wallet contract memory base web")
-_FIELD_LISTS = word_set("required fields columns keys enum missing include exclude select scopes tags loc")
+_FIELD_LISTS = word_set("required fields columns enum missing include exclude select scopes tags loc")
+_NOT_SECRET_KEYS = word_set("""
+    public pub publishable primary foreign sort partition range hash row cache idempotency dedup routing object s
+    file project issue lookup unique site
+""")
+_COUNTING = word_set("is has num total requires require needs")
+_THINGS = word_set("tool product function file model project company hotel package service")
 _PAYING = word_set("card cc payment account pan")
 
 _words = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\x00-\x7f]+").findall
@@ -106,6 +114,8 @@ class Fields(dict[str, str | None]):
 
     def phrase(self, words: list[str]) -> str | None:
         """The rule for the words before a colon in prose, of which only the last few may be the key."""
+        if words[-1].lower() == "name" and words[-2].lower() in _THINGS:
+            return None
         known = any(_squash("".join(words[start:])) in self._endings for start in range(len(words) - 1))
         return self[" ".join(words)] if known or words[-1].lower() == "token" else self[words[-1]]
 
@@ -118,11 +128,11 @@ class Fields(dict[str, str | None]):
             if core[-1].isdecimal() and len(core[-1]) > 2:  # an id, such as credit_card_4421486
                 break
             core.pop()
-        if not core:
+        if not core or (core[0] in _COUNTING and len(core) > 1):
             return None
         rule = self._by_ending(core)
         if rule is None and self.secrets:
-            rule = _by_stem(words)
+            rule = _by_stem(words) or _if_random(words)
         if rule is None and core[-1] in _FIELD_LISTS:
             return FIELD_LIST
         return self._hint(core) if rule is None and self.personal else rule
@@ -162,6 +172,17 @@ def _means_it(ending: str, before: str, last: str) -> bool:
     if ending == "sessionid":  # as one word it is a cookie's name; session_id is how runs are told apart
         return last == ending
     return not (ending.startswith("addr") and before in _NOT_POSTAL)
+
+
+def _if_random(words: list[str]) -> str | None:
+    if words[-1] in ("key", "keys"):
+        return IF_RANDOM if _NOT_SECRET_KEYS.isdisjoint(words) else None
+    is_a_token = "token" in words or words[-1] == "tokens"
+    return (
+        IF_RANDOM
+        if is_a_token and words[-1] not in _DESCRIBING and _NOT_SECRET_TOKENS.isdisjoint(words)
+        else None
+    )
 
 
 def _by_stem(words: list[str]) -> str | None:

@@ -96,9 +96,11 @@ class Hider:
         return marker
 
     def _hide_name(self, text: str) -> str:
-        if "[" in text:
-            text = markers.ANY.sub("", text)
-        return name_pseudonym(text, self._hide_name_part)
+        if "[" not in text:
+            return name_pseudonym(text, self._hide_name_part)
+        pieces = compiled(f"({markers.ANY.pattern})").split(text)
+        pieces[::2] = [name_pseudonym(piece, self._hide_name_part) for piece in pieces[::2]]
+        return "".join(pieces)
 
     def _hide_name_part(self, part: str) -> str:
         normal = personal.normal_form(personal.NAME, part)

@@ -6,20 +6,24 @@ They may match too much, which costs a closer look. If they match too little, a 
 from whichspan.redaction.fields import QUALIFIERS, Fields
 from whichspan.redaction.shapes import SPACE
 
-_GAP = "[ _.-]?"
+_GAP = '[^A-Za-z0-9"]*'
 _QUOTE = r"""\\*["']"""
 _STEMS = rf"(?i:password|passwd|secret|api{_GAP}key)"
 
 
 def key_in_use(fields: Fields) -> str:
     """Before a value, in a pair or a list, or as a command's flag."""
-    after = rf"""[_*`\])]*(?:{_QUOTE}\]?{SPACE}*(?:[:=,}}\]]|value=)|(?: |\\+t)*[:=>])"""
-    return rf"{_key(fields)}{after}|--[\w-]*[A-Za-z] [^\s-]"
+    after = rf"""{_GAP}(?:{_QUOTE}\]?{SPACE}*(?:[:=,}}\]]|value=)|(?: |\\+t)*[:=>])"""
+    if_random = (
+        rf"(?i:keys?|token[\w .-]*){_GAP}(?:{_QUOTE})?{SPACE}*[:=]{SPACE}*(?:{_QUOTE})?[\w+/=.-]{{16}}"
+        rf"|(?i:keys?|tokens|token[ _.-]?(?:info|response)){_QUOTE}{SPACE}*:{SPACE}*[\[{{]"
+    )
+    return rf"{_key(fields)}{after}|{if_random}|--[\w-]*[A-Za-z] [^-]|input_value=|{_STEMS}"
 
 
 def key_as_heading(fields: Fields) -> str:
     """In the first line of a table."""
-    return rf"""{_key(fields)}(?:\\*")? *(?:[,;]\S|[|\t\r\n]|\\+[nrt])"""
+    return rf"""{_key(fields)}{_GAP}"? *(?:[,;]\S|[|\t\r\n]|\\+[nrt])"""
 
 
 def person_in_use(fields: Fields) -> str:

@@ -8,6 +8,7 @@ from whichspan.redaction.fields import (
     BARE_NAME,
     FIELD_LIST,
     HINTS,
+    IF_RANDOM,
     KEEP,
     LOCALITY,
     PERSON,
@@ -23,6 +24,7 @@ from whichspan.redaction.meaning import (
     is_schema,
     kind_of,
     looks_like_a_name,
+    looks_random,
 )
 from whichspan.redaction.shapes import compiled
 from whichspan.redaction.tables import column_rules
@@ -35,11 +37,12 @@ _COARSE = word_set("country country_code state province region type kind label i
 
 
 class Keyed:
-    __slots__ = ("_fields", "_hider", "changed", "kept", "references")
+    __slots__ = ("_beside", "_fields", "_hider", "changed", "kept", "references")
 
     def __init__(self, fields: Fields, hider: Hider) -> None:
         self._fields = fields
         self._hider = hider
+        self._beside: tuple[Any, set[str | None]] = (None, set())
         self.changed = False
         self.kept: set[tuple[int, Any]] = set()  # places, as (id of the container, key or index)
         self.references: list[str] = []  # order numbers and the like: no rule looks at them
@@ -58,8 +61,13 @@ class Keyed:
         if rule == KEEP:
             self.kept.add((id(node), place))
             return True
-        if kind is dict and is_schema(item):
+        if kind is dict and is_schema(item) and not (rule in SECRET_RULES and item.get("default")):
             return False
+        if rule == IF_RANDOM:
+            parts = item.values() if kind is dict else item if kind is list else [item]
+            if not any(type(part) is str and looks_random(part) for part in parts):
+                return kind is list and FIELD_LIST
+            rule = "secret"
         if rule in SECRET_RULES:
             return self._secret(node, place, rule)
         if kind is dict or kind is list:
@@ -84,7 +92,7 @@ class Keyed:
             return personal.NAME if is_a_full_name(text) else None
         if hint == FIELD_LIST or type(node) is not dict:
             return None
-        beside = map(self._fields.__getitem__, node)
+        beside = self._rules_in(node)
         if hint == LOCALITY:
             return LOCALITY if (within == personal.ADDRESS or personal.ADDRESS in beside) and text else None
         is_a_persons = within == PERSON or within in personal.KINDS or not ABOUT_A_PERSON.isdisjoint(beside)
@@ -93,6 +101,11 @@ class Keyed:
             if is_a_persons and _ABOUT_A_THING.isdisjoint(node) and looks_like_a_name(text)
             else None
         )
+
+    def _rules_in(self, node: dict[str, Any]) -> set[str | None]:
+        if self._beside[0] is not node:
+            self._beside = node, set(map(self._fields.__getitem__, node))
+        return self._beside[1]
 
     def _secret(self, node: Any, place: Any, rule: str) -> bool:
         item = node[place]
@@ -161,7 +174,7 @@ class Keyed:
 
 def _inherited(key: Any, rule: str | None, within: str | None) -> str | None:
     """The parts of a name, an address or a birth date are personal too, but for the coarse ones."""
-    if rule == BARE_NAME or rule == REFERENCE or (key := key.lower()) in _COARSE:
+    if rule in (BARE_NAME, REFERENCE, IF_RANDOM) or (key := key.lower()) in _COARSE:
         return rule
     return LOCALITY if rule == LOCALITY and key.endswith(("city", "town", "locality")) else within
 

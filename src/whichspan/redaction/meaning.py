@@ -10,6 +10,7 @@ ABOUT_A_PERSON = frozenset(
     {personal.NAME, personal.EMAIL, personal.PHONE, personal.ADDRESS, personal.BIRTH_DATE, personal.SSN}
 )
 
+_FIRMS = word_set("the inc ltd llc gmbh corp plc hotel restaurant cafe airlines airport university")
 _JSON_TYPES = word_set("string integer number boolean object array null")
 _SCHEMA_KEYS = word_set("""
     type description title format pattern enum items properties required additionalProperties anyOf oneOf allOf
@@ -43,10 +44,20 @@ def is_blank(text: str) -> bool:
 
 
 def looks_like_a_name(text: str) -> bool:
-    """Not an identifier, a slug or a file's name."""
+    """Not an identifier, a slug, a file's name or a firm's."""
+    if not _FIRMS.isdisjoint(text.lower().replace(".", " ").split()):
+        return False
     if len(text) > 80 or (text.islower() and ("-" in text or "." in text)):
         return False
     return compiled(r"(?:[^\W\d_]++[ ,.'\u2019-]{0,2}+){1,6}").fullmatch(text) is not None
+
+
+def looks_random(text: str) -> bool:
+    """Sixteen or more letters and digits in a row, in both cases. A hash in one case is an id more often."""
+    if not compiled(r"[\w+/=.-]{16,}").fullmatch(text):
+        return False
+    runs = compiled(r"[A-Za-z0-9]{16,}").findall(text)
+    return any(not (run.isalpha() or run.islower() or run.isupper() or run.isdecimal()) for run in runs)
 
 
 def is_a_full_name(text: str) -> bool:

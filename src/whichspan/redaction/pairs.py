@@ -5,9 +5,18 @@ from bisect import bisect_left
 from collections.abc import Iterator
 
 from whichspan.redaction import personal
-from whichspan.redaction.fields import BARE_NAME, HINTS, KEEP, LOCALITY, PERSON, SECRET_RULES, Fields
-from whichspan.redaction.meaning import is_blank, kind_of, looks_like_a_name
-from whichspan.redaction.shapes import Finding, compiled
+from whichspan.redaction.fields import (
+    BARE_NAME,
+    HINTS,
+    IF_RANDOM,
+    KEEP,
+    LOCALITY,
+    PERSON,
+    SECRET_RULES,
+    Fields,
+)
+from whichspan.redaction.meaning import is_blank, kind_of, looks_like_a_name, looks_random
+from whichspan.redaction.shapes import Finding, compiled, text_before
 from whichspan.redaction.words import COMMON
 from whichspan.redaction.written_values import (
     bare_secret,
@@ -15,13 +24,14 @@ from whichspan.redaction.written_values import (
     end_of,
     indented_block,
     inside_brackets,
+    is_a_setting,
 )
 from whichspan.values import markers
 
 # Separators are rarer than words, so they are found first and the key is read backwards from each.
 _SEPARATORS = (
     r"""[:=>,"-](?:(?<==)>|(?<=[:=])(?!=|//)|(?<=>)|(?<=["'],)|(?<=") (?=value=)"""
-    r"""|(?<=-)(?<![\w-]-)-([A-Za-z][\w-]{1,60}+) (?!-))"""
+    r"""|(?<=-)(?<![\w\]-]-)-([A-Za-z][\w-]{1,60}+) (?!-))"""
 )
 _KEY_BACKWARDS = r"""[ \t]*+(?:\]?(["'])\\*+([\w .()\[\]-]++)|[*`\]]{0,2}([\w.-]++(?: [A-Za-z]++){0,3}))"""
 _PAIR_OPENING_BACKWARDS = r"""["']\\*b?[(\[]"""
@@ -30,9 +40,7 @@ _OPENING = (
     r"""(?:[A-Z]\w{0,40}+\((?=b?["']))?(?:[bru]?("{3}|'{3}|\\*+["'`]))?"""  # SecretStr('...'), b'...'
 )
 _NAMED_VALUE = r"""\s*+\\*+["']?value\\*+["']?\s?[:=]"""
-_END_OF_A_PROMPT = (
-    r"(?:[),;]| [+%])(?:[\s\0),]|\Z)|[\r\n\0]"  # the quote in input("Password: ") opens nothing
-)
+_END_OF_A_PROMPT = r"(?:\)| [+%])(?:[\s\0),]|\Z)|[\r\n\0]"  # the quote in input("Password: ") opens nothing
 _CAPITALISED = r"[^\W\d_a-z][^\W\d_]*+(?:['-][^\W\d_]++)?"
 _BARE_PERSONAL = {
     personal.NAME: rf"{_CAPITALISED}(?: {_CAPITALISED}(?![:=])){{0,3}}|(?<==)[^\W\d_]++(?:\+[^\W\d_]++)*+(?![\w.(])",
@@ -82,6 +90,11 @@ def _key_at(text: str, separator: re.Match[str], fields: Fields) -> tuple[str, s
         return None
     name = (key[2] or key[3])[::-1]
     rule = fields[name] if key[2] or " " not in name else fields.phrase(name.split())
+    if name == "input_value":  # pydantic names the field that it refuses on the line above
+        rule = fields[text_before(text, key_end, 400).rpartition("\n")[0].rpartition("\n")[2]]
+    if rule == IF_RANDOM and separator[0] in (":", "="):
+        value = compiled(r"""\s?\\*+["']?([\w+/=.-]{16,512}+)""").match(text, position)
+        rule = "secret" if value and looks_random(value[1]) else None
     if rule is None or (rule in HINTS and rule not in _IN_CONTEXT):
         return None
     beyond = backwards[key.end() : key.end() + 10]
@@ -117,7 +130,7 @@ def _values(
     elif hidden := markers.HIDDEN.match(text, start):
         yield start, hidden.end(), KEEP
         return
-    elif is_masked and text.startswith(("{", "[", "("), start):
+    elif is_masked and _opens_a_collection(text, start, key):
         yield from inside_brackets(text, start, rule)
         return
     elif is_masked and compiled(r"(?:[|>][-+]?)? *+\r?\n").match(text, start):
@@ -133,8 +146,18 @@ def _values(
     found = kind_of(rule, value) if rule in personal.KINDS else rule
     if found and not is_blank(value):
         yield start, end, found
-    elif end - position > _NEAR:
+    elif is_masked and end - position > _NEAR:
         yield end, end, KEEP  # nothing, but it is not to be read again
+
+
+def _opens_a_collection(text: str, start: int, key: str) -> bool:
+    """In a setting, a bracket may be just the first character of a password."""
+    if not text.startswith(("{", "[", "("), start):
+        return False
+    return (
+        not is_a_setting(text, start, key)
+        or compiled(r"""[\[{(\s]++(?:b?\\*+["']|\w++[(=]|[\]})])""").match(text, start) is not None
+    )
 
 
 def _in_a_persons_record(

@@ -3,7 +3,8 @@
 import functools
 from collections.abc import Iterator
 
-from whichspan.redaction.personal import BIRTH_DATE, CARD, DATE, EMAIL, IBAN, PHONE, SSN
+from whichspan.redaction.meaning import is_a_full_name
+from whichspan.redaction.personal import BIRTH_DATE, CARD, DATE, EMAIL, IBAN, NAME, PHONE, SSN
 from whichspan.redaction.shapes import (
     SEPARATOR,
     START,
@@ -13,7 +14,7 @@ from whichspan.redaction.shapes import (
     starts_word,
     text_before,
 )
-from whichspan.redaction.words import word_set
+from whichspan.redaction.words import COMMON, word_set
 
 _FILE_TYPES = word_set("png jpg jpeg gif svg webp js css json txt service")  # logo@2x.png, getty@tty1.service
 # One in ten long numbers passes the check digit, so a bare one must also start as a big network's cards do.
@@ -26,7 +27,7 @@ _REFERENCE_BEFORE = (
     r"(?i)(?:order|invoice|tracking|trace|transaction|ticket|booking|reference|ref|serial|timestamp|imei|sku"
     r"|isbn|part|(?:trace|span|item|product|message|event|request)[ _]?id)s?(?:[ _-]?(?:id|number|no))?(?: is)?[\s\\\"':=#/.*-]{0,6}\Z"
 )
-_NUMBER_START = r"(?:^|[^A-Za-z0-9.]|[^0-9]\.|\\[bfnrt])"
+_NUMBER_START = r"(?:^\.?|[^A-Za-z0-9.]|[^0-9]\.|\\[bfnrt])"
 # In one case throughout, which base64 never is for long; and in lower case not as long as a trace's or span's id.
 _IBAN_TRIGGER = (
     rf"{START}(?:(?:[A-Z]{{2}}\d\d[A-Z0-9]{{11,30}}|[a-z]{{2}}\d\d(?:[a-z0-9]{{14,27}}|\d{{11,12}}))(?:[^A-Za-z0-9]|$)"
@@ -61,6 +62,20 @@ def _emails(text: str) -> Iterator[Finding]:
         )
         if start < at and not is_login:
             yield start, domain.end(), EMAIL
+            if text[start - 1 : start] == "<":
+                yield from _sender(text, start - 1)
+
+
+def _sender(text: str, bracket: int) -> Iterator[Finding]:
+    """The name in ``Ada Quill <ada@example.org>``."""
+    line = text_before(text, bracket, 60).rpartition("\n")[2]
+    before = line.rstrip(' "')
+    end = bracket - len(line) + len(before)
+    for length in (3, 2):
+        name = " ".join(before.split(" ")[-length:]).rpartition('"')[2]
+        if is_a_full_name(name) and name.split()[0].lower() not in COMMON:
+            yield end - len(name), end, NAME
+            return
 
 
 def _cards(text: str) -> Iterator[Finding]:

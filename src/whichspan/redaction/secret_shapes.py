@@ -23,6 +23,9 @@ _PROVIDER_KEYS = (
     (r"hv[sb]\.", _KEY, 24),  # Vault
     ("dapi|SK|key-", "[0-9a-f]", 32),  # Databricks, Twilio, Mailgun
 )
+_CALLED = "(?i:pass(?:word|code|phrase)|api[ _-]?key)"
+_UNQUOTED = r"""[^\s\0"'`]"""
+_LAST = r"""[^\s\0"'`.,;:!?)]"""  # the sentence's own punctuation stays
 _SIGNED_URL_PARAMETERS = "key|sig|signature|code|sas|x-amz-signature|x-goog-signature"
 
 
@@ -105,6 +108,12 @@ SECRET_SHAPES = (
         # People leave "@", "#" and "/" unescaped in a password, so it runs to the last "@" before the host.
         r"""://[^\s\0/:"'\[]{0,128}+:(?!\d{1,5}(?:[/?#,;"')]|\s|\Z))([^\s\0"]{1,256}?)@(?![^\s\0/?"',]{0,256}@)""",
     ),
+    _shape(
+        "password",
+        r"jdbc:oracle:|@(?:tcp|unix)\(",
+        r"jdbc:oracle:\w{1,8}:\w{1,64}/([^\s\0@]{1,128}+)@|:([^\s\0:]{1,128})@(?:tcp|unix)\(",
+    ),
+    _shape("password", r"mysql[^\n]* -p\S", r"mysql\w{0,8} [^\0\n]{0,200}?(?<= )-p([^\s\0]++)"),
     _shape("token", r"://[\w-]{16,}@", r"://((?a:[\w-]){16,}+)@"),
     _shape(
         "token",
@@ -122,16 +131,28 @@ SECRET_SHAPES = (
         r""" (?:-u|--user)[ =]\\*["']?[^\s:]+:\S""",
         r"""curl [^\0\n]{0,400}?(?<= )(?:-u|--user)[ =]["']?[^\s\0:]{1,128}+:([^\s\0"']++)""",
     ),
+    # Said in a sentence: password 'x', my token is x, password hunter2, PIN 4821.
     _shape(
         "password",
-        r"(?i:pass(?:word|code|phrase)|api[ _-]?key|token|secret|pin|cvv)(?: (?:is|was|to))? \\*[\"'`]"
-        r"|(?i:pass(?:word|code|phrase)|api[ _-]?key|token|secret|pin|cvv) (?:is|was|provided|used|given)\b"
-        r"|(?i:password) (?:to )?[A-Za-z]*[^A-Za-z\s,.]|(?:PIN|CVV) \d",
-        r"""(?i:\bpass(?:word|code|phrase)|\bapi[ _-]?key)(?: (?:is|was|to))? ["'`]([^\s\0"'`]{4,128}+)["'`]"""
-        r"""|(?i:\bpass(?:word|code|phrase)|\bapi[ _-]?key|\btoken|\bsecret) (?:is|was|(?:provided|used|given)(?=:)):? ["'`]?"""
-        r"""([^\s\0"'`]{4,256}[^\s\0"'`.,;:!?)])"""
-        r"""|(?i:\bpassword) (?:to )?([A-Za-z]{2,64}+\d[^\s\0"'`]{1,128}[^\s\0"'`.,;:!?)]|[A-Za-z]{5,64}+\d)"""
-        r"""|(?:(?i:\bpin|\bcvv) (?:is|was)|\bPIN|\bCVV) (\d{3,8}+)\b""",
+        rf"""{_CALLED}(?: (?:is|was|to))? \\*["'`]""",
+        rf"""\b{_CALLED}(?: (?:is|was|to))? ["'`]({_UNQUOTED}{{4,128}}+)["'`]""",
         _could_be_a_password,
+    ),
+    _shape(
+        "password",
+        rf"(?:{_CALLED}|(?i:token|secret)) (?:is|was|provided|used|given)\b",
+        rf"""\b(?:{_CALLED}|(?i:token|secret)) (?:is|was|(?:provided|used|given)(?=:)):? ["'`]?"""
+        rf"({_UNQUOTED}{{4,256}}{_LAST})",
+        _could_be_a_password,
+    ),
+    _shape(
+        "password",
+        r"(?i:password) (?:to )?[A-Za-z]+\d",
+        rf"\b(?i:password) (?:to )?([A-Za-z]{{2,64}}+\d(?:{_UNQUOTED}{{0,128}}{_LAST})?)",
+    ),
+    _shape(
+        "pin",
+        r"(?:(?i:pin|cvv) (?:is|was)|PIN|CVV) \d{3}",
+        r"\b(?:(?i:pin|cvv) (?:is|was)|PIN|CVV) (\d{3,8}+)\b",
     ),
 )

@@ -20,8 +20,8 @@ _CODE = (
     rf"""{_WORDS}[(\[](?:["'){{\s]|[A-Za-z_][\w.]*+(?:[,)\]=(\[\s]|\Z)|\d{{1,2}}[)\]](?!\w))"""
     r"|(?:self|cls|this|os|process|settings|config|request)\.[A-Za-z_.]++(?![^\s,;)])"
     rf"|{_WORDS} [|=] |(?:await|lambda|new|int|bool|str)\b(?![^\s,;)])"
-    r"|\$\{\w++\}|\$[A-Z_]++\b|\{[a-z_.]*+(?:![rs])?\}|%s(?!\w)|<[a-zA-Z _-]++>"
 )
+_TEMPLATE = r"\$\{\w++\}|\$[A-Z_]++\b|\{[a-z_.]*+(?:![rs])?\}(?!;)|%s(?!\w)|<[a-zA-Z _-]++>"
 _SCHEMA = r"""\{\\*["']type\\*["']: ?\\*["'](?:string|integer|object)"""
 _DEFAULT_PASSWORDS = word_set("secret password admin root test postgres")
 
@@ -36,6 +36,10 @@ def closing_quote(text: str, start: int, quote: str) -> int:
     if len(quote) == 3 and quote[0] != "\\":
         return end_of(rf"(?:(?!{quote})[^\0])*+", text, start)
     level, mark = len(quote), quote[-1]
+    # A value of several lines, as in an environment file. Otherwise a quote never closed ends with its line.
+    if level == 1 and text[start - 2 : start - 1] == "=":
+        if lines := compiled(rf"[^{mark}\\\0]*+(?={mark}(?:[\r\n\0,)]|\Z))").match(text, start):
+            return lines.end()
     for match in compiled(rf"[\\{mark}\0\n](?:(?<=\\)\\*+{mark}?)?").finditer(text, start):
         if match[0] in "\0\n":
             return match.start()
@@ -51,7 +55,9 @@ def bare_secret(
     is_unset = text[start - 2 : start] == "= " and compiled(r"\w{1,40}+=\w").match(text, start)
     value_start = end_of(_SCHEME, text, start)
     is_a_verdict = key.lower() == "pass" and (separator != "=" or compiled(r"\d{1,3}\b").match(text, start))
-    if is_unset or is_a_verdict or compiled(_CODE).match(text, value_start):
+    if is_unset or is_a_verdict or compiled(_TEMPLATE).match(text, value_start):
+        return start, start
+    if not is_a_setting(text, start, key) and compiled(_CODE).match(text, value_start):
         return start, start
     if rule == "cookie" and (end := end_of(_COOKIES, text, start)) > start:
         return start, end
@@ -59,15 +65,28 @@ def bare_secret(
         return start, end_of(_REST_OF_LINE, text, start)
     end = end_of(_BARE, text, value_start)
     value = text[value_start:end].rstrip(".,:)]}")
+    if any(value.count(pair[0]) > value.count(pair[1]) for pair in ("()", "[]", "{}")):
+        value = text[value_start:end].rstrip(".,:")
     in_code = text[start - 3 : start] == " = " or text[value_start + len(value) : end + 1][:1] in (",", ")")
     is_variable = in_code and (
         value == key.rpartition(".")[2].lstrip("_")
         or (compiled(r"[a-z_]++(?:\.[a-z_]++)++").fullmatch(value) and fields[value] in SECRET_RULES)
     )
     is_folder = key in ("PWD", "OLDPWD") and value.startswith("/")
-    if is_variable or is_folder or len(value) < 2 or (separator != "=" and _is_prose(text, value, end, rule)):
+    if (
+        is_variable
+        or is_folder
+        or (len(value) < 4 and not any(map(str.isalnum, value)))
+        or (separator != "=" and _is_prose(text, value, end, rule))
+    ):
         return end, end
     return value_start, value_start + len(value)
+
+
+def is_a_setting(text: str, start: int, key: str) -> bool:
+    """``key=value`` as in an environment or a URL, where the value is never code, and not as in a call."""
+    before = text_before(text, max(start - len(key) - 1, 0), 2)
+    return text[start - 1 : start] == "=" and not before.endswith(("(", ", ", "  "))
 
 
 def _takes_the_line(text: str, start: int, key: str, separator: str) -> bool:
@@ -110,10 +129,10 @@ def indented_block(text: str, start: int, rule: str) -> Iterator[Finding]:
 
 def inside_brackets(text: str, start: int, rule: str) -> Iterator[Finding]:
     """Each value in a dict, list or tuple. Keys stay, so that the text can still be read."""
-    if compiled(_CODE).match(text, start) or compiled(_SCHEMA).match(text, start):
+    if compiled(_TEMPLATE).match(text, start) or compiled(_SCHEMA).match(text, start):
         return
     depth, position = 0, start
-    while token := compiled(r"""[\[\](){}\0]|\\++["']?|["']|[^\s\0\[\](){},:="'\\]++""").search(
+    while token := compiled(r"""[\[\](){}\0]|\n\n|\\++["']?|["']|[^\s\0\[\](){},:="'\\]++""").search(
         text, position
     ):
         first, last = token.span()
@@ -122,16 +141,17 @@ def inside_brackets(text: str, start: int, rule: str) -> Iterator[Finding]:
             position = hidden.end()
         elif token[0] in "[({":
             depth += 1
-        elif token[0] in "])}\0":
+        elif token[0] in "])}\0\n\n":
             depth -= 1
-            if depth == 0 or token[0] == "\0":
+            if depth == 0 or token[0].isspace() or token[0] == "\0":
                 break
         else:
             is_quoted = token[0][-1] in "\"'"
             if is_quoted:
                 first, last = position, closing_quote(text, position, token[0])
                 position = last + len(token[0]) * text.startswith(token[0], last)
-            is_name = not is_quoted and compiled(rf"{_WORDS}|\\+|.").fullmatch(token[0])
+            is_assigned = text.endswith(("=", ": ", "= "), 0, first) and not text.startswith("b'", first)
+            is_name = not (is_quoted or is_assigned) and compiled(rf"{_WORDS}|\\+|.").fullmatch(token[0])
             is_key = compiled(r"\s?[:=(]").match(text, position)
             if not (is_name or is_key or is_blank(text[first:last])):
                 yield first, last, rule
