@@ -2,6 +2,7 @@
 
 import atexit
 import faulthandler
+import functools
 import os
 import signal
 import socket
@@ -10,6 +11,8 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from types import ModuleType
+from typing import Any
 
 from whichspan.export import drops
 from whichspan.export.background import start_thread
@@ -26,18 +29,26 @@ class ExitHooks:
         self._alarm: tuple[socket.socket, socket.socket] | None = None
         self._dying = threading.Lock()
         self._answered = False
+        self._watched: list[tuple[ModuleType, str, Any]] = []
         in_forked_child(self._forked)
 
     def install(self) -> None:
         if not self._installed:
             self._installed = True
             atexit.register(self._at_exit)
+            self._watch(signal, "raise_signal")
+            self._watch(os, "kill")
+            self._await_multiprocessing()
         self._catch_sigterm()
 
     def uninstall(self) -> None:
         self._installed = False
         atexit.unregister(self._at_exit)
         self._release_sigterm()
+        while self._watched:
+            module, name, watcher = self._watched.pop()
+            if getattr(module, name) is watcher:
+                setattr(module, name, watcher.__wrapped__)
 
     def cover_this_process(self) -> None:
         """Called with a process's first span. A forked worker leaves by ``os._exit``, which skips ``atexit``."""
@@ -55,6 +66,25 @@ class ExitHooks:
         if report := drops.take_report():
             with suppress(OSError):  # not by sys.stderr, whose lock the interrupted code may hold
                 os.write(2, f"{report}\n".encode())
+
+    def _watch(self, module: ModuleType, name: str) -> None:
+        """uvicorn, like many servers, shuts down, puts the default action back and then signals itself."""
+        send = getattr(module, name)
+
+        @functools.wraps(send)
+        def watcher(*args: Any) -> Any:
+            if (
+                self._installed
+                and args[-1:] in ((signal.SIGTERM,), (signal.SIGINT,))
+                and args[:-1] in ((), (os.getpid(),))
+                and signal.getsignal(args[-1]) is signal.SIG_DFL
+            ):
+                self._at_exit()
+            return send(*args)
+
+        watcher.__module__ = module.__name__  # so that pickle finds it
+        setattr(module, name, watcher)
+        self._watched.append((module, name, watcher))
 
     def _catch_sigterm(self) -> None:
         """Only where the signal would have killed the process outright, which it does not do to PID 1."""
@@ -75,18 +105,17 @@ class ExitHooks:
     def _release_sigterm(self) -> None:
         if not self._alarm:
             return
-        (_, rung), self._alarm = self._alarm, None
         handler = signal.getsignal(signal.SIGTERM)
         try:
             signal.signal(
                 signal.SIGTERM, handler
             )  # only the main thread may, as it alone can put things back
         except (ValueError, TypeError):
-            self._alarm = _, rung
             return
         faulthandler.unregister(signal.SIGTERM)  # restores the handler of its own time, whatever came after
         signal.signal(signal.SIGTERM, signal.SIG_DFL if handler == self._on_sigterm else handler)
-        rung.close()
+        self._alarm[1].close()
+        self._alarm = None
 
     def _forked(self) -> None:
         """A child gets the hook with its first span, or at once if multiprocessing made it."""
@@ -94,8 +123,15 @@ class ExitHooks:
         if self._alarm:
             self._alarm[0].close()
             self._release_sigterm()
+        self._await_multiprocessing()
+
+    def _await_multiprocessing(self) -> None:
         if self._installed and (util := sys.modules.get("multiprocessing.util")):
-            util.register_after_fork(self, ExitHooks._catch_sigterm)
+            util.register_after_fork(self, ExitHooks._worker_started)
+
+    def _worker_started(self) -> None:
+        self._finalizer_pid = None  # multiprocessing has just cleared its finalizers
+        self.cover_this_process()
 
     def _on_sigterm(self, *_: object) -> None:
         if signal.getsignal(signal.SIGTERM) != self._on_sigterm:
@@ -107,6 +143,7 @@ class ExitHooks:
             self._dying.acquire()  # if the stand-in has it, the application must not run on meanwhile
             self._at_exit()
         finally:
+            self._installed = False
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             os.kill(os.getpid(), signal.SIGTERM)
 

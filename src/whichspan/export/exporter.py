@@ -29,8 +29,7 @@ class Exporter(SpanExporter):
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         if self not in _open:
             return SpanExportResult.FAILURE
-        for span in spans:
-            self._outbox.put(span)
+        self._outbox.put_all(spans)
         return SpanExportResult.SUCCESS
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import repeat
 from queue import Empty, SimpleQueue
@@ -95,6 +95,15 @@ class Outbox:
         if self._queued > self._attend_above:
             self._attend(size)
 
+    def put_all(self, spans: Sequence[ReadableSpan]) -> None:
+        """Other code's spans, which as the process ends are flushed together rather than one by one."""
+        if ending := self._ending:
+            self._ending = False
+        for span in spans:
+            self.put(span)
+        if ending:
+            self.finish()
+
     def _attend(self, size: int) -> None:
         if self._ending:  # no later chance will come
             self.finish()
@@ -128,7 +137,7 @@ class Outbox:
         self._disk.limit_to(policy.store)
 
     def resume(self) -> None:
-        """Send what an earlier process left waiting, even if this one makes no spans."""
+        """Send what another process has left waiting, even if this one makes no spans."""
         if self._sender and self._disk.exists():
             self._sender.start()
 
@@ -182,6 +191,7 @@ class Outbox:
         self._disk.retry_at = 0
         if not self._in_worker(self._drain, deadline):
             return False
+        self.resume()
         asked_at = time.monotonic()
         if (sender := self._sender) and sender.hurry():
             _wait(lambda: sender.rested_at >= asked_at, give_up_on_endpoint_at)
