@@ -1,0 +1,1 @@
+"""Turns an incident into a test: replay, golden cases and the last known good."""

@@ -1,0 +1,196 @@
+"""Finds the functions that a project has marked or listed. Nothing else is ever imported for a trace or a case."""
+
+import functools
+import importlib
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+
+from whichspan.definitions.patterns import is_glob, names_of_file, patterns_of
+from whichspan.definitions.source import Function as Def
+from whichspan.definitions.survey import Survey, definitions_in, installed_file, name_given
+from whichspan.errors import InputError
+from whichspan.policy import Policy
+from whichspan.policy.table import suggest
+
+_KINDS = ("tool", "step", "run")
+# A function marked without the @ sign, as in ``whichspan.tool(fx_rate)``.
+_MARKED_BY_CALL = re.compile(rb"^[^@#\n]*\b(whichspan\.|(?<![.\w]))(tool|step|run)\([A-Za-z_]", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Marked:
+    """Where a tool, step or run is defined. ``kind`` is None if only importing the file can tell."""
+
+    name: str
+    kind: str | None
+    file: Path
+    module: str
+    qualified_name: str
+
+    @property
+    def reference(self) -> str:
+        return f"{self.module}:{self.qualified_name}"
+
+
+class Project:
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        self.folder = policy.folder
+        self._survey = Survey(policy.folder)
+        self._patterns = patterns_of(policy.instrument)
+
+    def for_step(self, name: str, claimed: str | None, *, is_own_store: bool) -> Marked:
+        """``claimed`` is the trace's word on the function. From elsewhere, it only picks among equals."""
+        found = [each for each in self._marked if each.name == name]
+        exact = [each for each in found if claimed in self._spellings(each)]
+        if not exact and claimed and is_own_store and (own := self._as_claimed(name, claimed)):
+            return own
+        found = exact or found or list(self._marked_by_call(name))
+        if not found:
+            raise InputError(
+                f"{name} is not a tool, step or run that the project in {self.folder} marks with a decorator or "
+                "lists under [instrument], and nothing else is replayed; run this from the project's folder"
+            )
+        return self._only(found, name)
+
+    def for_case(self, reference: str | None, case_file: Path) -> Marked:
+        """``reference`` is a name or ``module:function``; None asks for the project's run."""
+        if reference is None:
+            runs = [each for each in self._marked if each.kind == "run"]
+            if not runs:
+                raise InputError(
+                    f"the project in {self.folder} marks no function as a run; decorate one with "
+                    "@whichspan.run, or name a tool or step with the key 'run'"
+                )
+            return self._only(runs, "the run", case_file)
+        module, _, function = reference.rpartition(":")
+        if not module:
+            found = [each for each in self._marked if reference in (each.name, each.qualified_name)]
+            found = found or list(self._marked_by_call(reference))
+        else:
+            found = [each for each in self._marked if f"{module}.{function}" in self._spellings(each)]
+            if not found and (own := self._as_claimed(function, f"{module}.{function}", b"whichspan")):
+                return own
+        if not found:
+            known = [each.reference if module else each.name for each in self._marked]
+            hint = f"; {suggest(reference, known)}" if known else ""
+            raise InputError(f"{reference!r} is not a function that the project marks or lists{hint}")
+        return self._only(found, reference, case_file)
+
+    def has_a_run(self) -> bool:
+        return any(each.kind == "run" for each in self._marked)
+
+    def load(self, marked: Marked) -> ModuleType:
+        levels = marked.module.count(".") + (marked.file.name == "__init__.py")
+        for folder in (self.folder, marked.file.parents[levels]):
+            if str(folder) not in sys.path:
+                sys.path.insert(0, str(folder))
+        importlib.invalidate_caches()
+        top = marked.module.partition(".")[0]
+        taken = getattr(sys.modules.get(top), "__file__", None) if top in sys.modules else None
+        if taken and not Path(taken).resolve().is_relative_to(marked.file.parents[levels].resolve()):
+            raise InputError(
+                f"{marked.file} cannot be imported as {marked.module}, since {taken} has that name; rename one"
+            )
+        return importlib.import_module(marked.module)
+
+    def _only(self, found: list[Marked], what: str, near: Path | None = None) -> Marked:
+        def rank(each: Marked) -> tuple[int, bool]:
+            shared = sum(folder in near.absolute().parents for folder in each.file.parents) if near else 0
+            is_test = bool(re.match(r"test_|conftest|.*_test$", each.file.stem))
+            return not is_test, shared
+
+        best = max(map(rank, found))
+        # Overloads, and definitions in the branches of an if, are one function.
+        choices = {(each.file, each.qualified_name): each for each in found if rank(each) == best}
+        if len(choices) > 1:
+            listed = ", ".join(each.reference for each in choices.values())
+            advice = "name one with the key 'run'" if near else "give each its own name="
+            raise InputError(f"{what} could be any of {listed}; {advice}")
+        return next(iter(choices.values()))
+
+    @functools.cached_property
+    def _marked(self) -> list[Marked]:
+        spelled_out = (installed_file(each.module) for each in self._patterns if not is_glob(each.module))
+        listed = {file.resolve(): None for file in spelled_out if file}
+        files = [*self._survey.files, *listed.keys() - {file.resolve() for file in self._survey.files}]
+        return [each for file in files for each in self._marked_in(file)]
+
+    def _marked_in(self, file: Path) -> Iterator[Marked]:
+        module = self._module_name(file)
+        known_as = [module, *names_of_file(file, self.folder)]
+        patterns = [each for each in self._patterns if each.covers(known_as)]
+        if patterns and not any(each.covers([module]) for each in patterns):
+            module = next(name for name in known_as if patterns[0].covers([name]))
+        source = _source(file)
+        if not patterns and not re.search(rb"^\s*@[\w.]*(tool|step|run)", source, re.MULTILINE):
+            return
+        for definition in definitions_in(file):
+            statement, name = definition.statement, definition.name
+            kind: str | None = next((each.kind for each in patterns if definition.is_meant_by(each)), None)
+            decorators = statement.decorator_list if isinstance(statement, Def) else []
+            for decorator, dotted in zip(decorators, definition.decorators, strict=True):
+                if mark := _mark(dotted, source):
+                    kind, name = mark, name_given(decorator) or name
+            if name == "__call__":
+                name = definition.qualified_name.split(".")[-2]
+            if kind:
+                yield Marked(name, kind, file, module, definition.qualified_name)
+
+    def _marked_by_call(self, name: str) -> Iterator[Marked]:
+        for file in self._survey.files:
+            source = _source(file)
+            if b"whichspan" in source and _MARKED_BY_CALL.search(source):
+                if any(each.name == name for each in definitions_in(file)):
+                    yield Marked(name, None, file, self._module_name(file), name)
+
+    def _as_claimed(self, name: str, claimed: str, mentioning: bytes = b"") -> Marked | None:
+        """For a mark that reading the source does not show, and for an installed package."""
+        parts = claimed.split(".")
+        for split in range(len(parts) - 1, 0, -1):
+            module, function = ".".join(parts[:split]), ".".join(parts[split:])
+            files = [file for file in self._survey.files if module in names_of_file(file, self.folder)]
+            if not files and all(map(str.isidentifier, parts[:split])):
+                files = list(filter(None, [installed_file(module)]))
+            for file in files:
+                is_there = any(each.qualified_name == function for each in definitions_in(file))
+                if is_there and mentioning in _source(file):
+                    return Marked(name, None, file, module, function)
+        return None
+
+    def _spellings(self, marked: Marked) -> list[str]:
+        modules = [marked.module, *names_of_file(marked.file, self.folder)]
+        return [f"{module}.{marked.qualified_name}" for module in modules]
+
+    def _module_name(self, file: Path) -> str:
+        """From the outermost package. A folder without ``__init__.py`` is one if relative imports say so."""
+        parts = [] if file.stem == "__init__" else [file.stem]
+        folder = file.parent
+        if folder != self.folder and re.search(
+            rb"^\s*from (\.|%s[. ])" % re.escape(folder.name.encode()), _source(file), re.M
+        ):
+            parts, folder = [folder.name, *parts], folder.parent
+        while (folder / "__init__.py").is_file():
+            parts, folder = [folder.name, *parts], folder.parent
+        return ".".join(parts)
+
+
+def _mark(decorator: str, source: bytes) -> str | None:
+    """Other libraries have a ``step`` or a ``run`` too, whereas any agent framework's tool counts."""
+    owner, _, word = decorator.rpartition(".")
+    if word in _KINDS and re.search(rb"import whichspan|from whichspan import", source):
+        aliases = re.findall(rb"import whichspan as (\w+)", source)
+        if owner in ("", "whichspan") or owner.encode() in aliases:
+            return word
+    return "tool" if re.fullmatch(r"(\w+_)?tool(_plain)?", word) else None
+
+
+def _source(file: Path) -> bytes:
+    try:
+        return file.read_bytes()
+    except OSError:
+        return b""
