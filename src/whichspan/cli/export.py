@@ -66,26 +66,23 @@ def command(
         raise InputError("--to - and --json would both print to standard output; give one of them")
     source = options.open_runs(where, policy)
     runs: Iterable[Run] = filter(query.matches, [*map(source.run, traces)]) if traces else source.runs(query)
-    export, refused = Export(runs, policy), 0
+    export = Export(runs, policy)
     if is_url(to):
-        accepted = export.send(to, protocol.value if protocol else None)
-        refused = export.spans - accepted
+        export.send(to, protocol.value if protocol else None)
     elif to == "-":
         export.write_lines(sys.stdout.buffer)
     else:
         export.write_file(path)
     target = without_login(to)
     if as_json:
-        terminal.print_json({"runs": export.runs, "spans": export.spans, "refused": refused, "to": target})
+        terminal.print_json({"runs": export.runs, "spans": export.spans, "to": target})
     elif export.runs and to != "-":
         verb = "Sent" if is_url(to) else "Wrote"
         terminal.say(f"{verb} {plural(export.runs, 'run')} ({plural(export.spans, 'span')}) to {target}")
-    if refused:
-        note(Styled(f"The endpoint refused {plural(refused, 'span')}.", "yellow"))
     if not export.runs:
         note(Styled("No runs match, so nothing was exported.", "bold"))
     options.say_searched(source, query)
-    if refused or not export.runs:
+    if not export.runs:
         raise typer.Exit(1)
 
 

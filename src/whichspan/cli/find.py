@@ -163,7 +163,7 @@ def _print_hits(hits: Sequence[Hit], source: Source, everything: bool) -> None:
         [
             "",
             Styled(wording.short_id(hit.trace_id), "cyan"),
-            Styled(local_time(hit.start_ns), "dim"),
+            Styled("" if hit.start_ns is None else local_time(hit.start_ns), "dim"),
             hit.name + "*" * hit.inferred + "?" * (not hit.certain),
             hit.path,
             _shown_value(hit, max(terminal.width() - used, 30)),

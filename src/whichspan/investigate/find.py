@@ -26,7 +26,7 @@ class Hit:
     role: Role
     match: str
     kind: str
-    start_ns: int
+    start_ns: int | None  # None in a transcript, which has no times
     inferred: bool = False  # the call is known only from a model's messages
     certain: bool = (
         True  # False for an origin that may have received the value in a way that was not recorded
@@ -95,14 +95,14 @@ def _search(run: Run, target: Target) -> Iterator[tuple[Step, Hit]]:
     for step in steps:
         known = _identities(received[step]) | from_below.get(step, set())
         for place in received[step]:
-            yield step, _hit(step, "arguments", place, "carried")
+            yield step, _hit(run, step, "arguments", place, "carried")
         for root, given in (("result", returned[step]), ("error", raised[step])):
             for place in given:
                 # A model can be told things in ways that its span does not show, such as a stored history.
                 told = step.kind == "model" and first_given[place.identity] <= step.start_ns < step.end_ns
                 yield (
                     step,
-                    _hit(step, root, place, "carried" if told or place.identity in known else "origin"),
+                    _hit(run, step, root, place, "carried" if told or place.identity in known else "origin"),
                 )
             # The message of a blocked call quotes the value, which is one finding and not two.
             if given and step.violations:
@@ -113,7 +113,7 @@ def _identities(places: Iterable[Place]) -> set[Hashable]:
     return {place.identity for place in places}
 
 
-def _hit(step: Step, root: str, place: Place, role: Role) -> Hit:
+def _hit(run: Run, step: Step, root: str, place: Place, role: Role) -> Hit:
     return Hit(
         trace_id=step.trace_id,
         span_id=step.recorded_span_id,
@@ -123,7 +123,7 @@ def _hit(step: Step, root: str, place: Place, role: Role) -> Hit:
         role=role,
         match=place.written,
         kind=step.kind,
-        start_ns=step.start_ns,
+        start_ns=step.start_ns if run.timed else None,
         inferred=step.seen_in is not None,
         certain=role == "carried" or _shows_its_inputs(step),
     )

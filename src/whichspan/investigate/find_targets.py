@@ -98,7 +98,8 @@ def matching(pattern: str) -> Target:
     def matches(scalar: Any) -> Iterator[Match]:
         return ((found[0], found[0]) for found in compiled.finditer(canonical_text(scalar)))
 
-    required = " ".join(word for word in _required_words(pattern) if not _may_be_scalar(word))
+    words = _required_words(pattern)
+    required = "" if all(map(_may_be_scalar, words)) else " ".join(words)
     return Target(f"/{pattern}/", matches, sieves.for_text(required, ignore_case="(?" in pattern))
 
 
@@ -109,7 +110,7 @@ def _required_words(pattern: str) -> list[str]:
     plain = _NOT_LITERAL.sub(lambda found: "*" if found[0].startswith("{") else " ", pattern)
     while _GROUP.search(plain):
         plain = _GROUP.sub(" ", plain)
-    return [] if "|" in plain else re.findall(r"\w+", re.sub(r".[?*]", " ", plain), re.ASCII)
+    return [] if "|" in plain else re.findall(r"[\w@-]+", re.sub(r".[?*]", " ", plain), re.ASCII)
 
 
 def _may_be_scalar(text: str) -> bool:
@@ -119,10 +120,8 @@ def _may_be_scalar(text: str) -> bool:
 
 
 def _range(description: str, least: float, most: float, same: bool) -> Target:
-    def contains(number: float) -> bool:
-        return least <= number <= most
-
-    return Target(description, _numbers(contains, same), sieves.for_range(contains))
+    matches = _numbers(lambda number: least <= number <= most, same)
+    return Target(description, matches, sieves.for_range(least, most))
 
 
 def _numbers(accepts: Callable[[float], bool], same: bool) -> Callable[[Any], Iterator[Match]]:

@@ -18,7 +18,7 @@ _IN_TEXT = re.compile(
             (?:(?<![\w.])-)? (?<!\d)(?<!\d\.)
             # A decimal may touch a word (EUR1.5), and an integer only a unit (25kg).
             (?: (?:{_GROUPED}|\d++|(?<![\w.]))\.\d++(?:{_EXPONENT})?+
-              | \b(?>{_GROUPED}|0|[1-9]\d*)(?:{_EXPONENT}\b|(?=[a-z]{{0,2}}\b))
+              | \b(?!\d{{12}}\d*[eE]\d)(?>{_GROUPED}|0|[1-9]\d*)(?:{_EXPONENT}\b|(?=[a-z]{{0,2}}\b))
             )
         ) (?!\.\d)
     )""",

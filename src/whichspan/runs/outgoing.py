@@ -1,6 +1,7 @@
 """Recorded runs on their way out, to a file or an endpoint, redacted by today's policy."""
 
 import contextlib
+import dataclasses
 import gzip
 import os
 import tempfile
@@ -19,7 +20,7 @@ from whichspan.redaction.key import HashKey
 from whichspan.runs.formats import otlp_json
 from whichspan.runs.model import Run
 from whichspan.runs.span import Event, Link, Span, as_attribute
-from whichspan.runs.step import classify, whole_attribute
+from whichspan.runs.step import Step, classify, whole_attribute
 from whichspan.store.batches import Batch
 from whichspan.values import markers
 from whichspan.values.cut import cut_json, cut_text
@@ -66,12 +67,12 @@ class Export:
             Path(draft).unlink(missing_ok=True)
         return None
 
-    def send(self, url: str, protocol: str | None = None) -> int:
-        """Long values are cut as the service would cut them. Returns how many spans were accepted."""
+    def send(self, url: str, protocol: str | None = None) -> None:
+        """Long values are cut as the service would cut them. Raises unless every span was accepted."""
         from whichspan.export.courier import send_all
         from whichspan.export.destinations import endpoint_at
 
-        return send_all(endpoint_at(url, protocol), self._batches())
+        send_all(endpoint_at(url, protocol), self._batches())
 
     def _batches(self) -> Iterator[Batch]:
         from whichspan.runs.formats import otlp_protobuf
@@ -124,18 +125,17 @@ def _made_whole(span: Span) -> Span:
 
 
 def _redact_span(span: Span, redactor: Redactor, hiding: RunRedactor) -> Span:
-    attributes = dict(span.attributes)
-    paths = redactor.paths_for(classify(span.name, attributes)[1])
+    paths = redactor.paths_for(classify(span.name, span.attributes)[1])
     for root, keys in _VALUE_KEYS.items() if paths else ():
-        if key := conventions.first_key(attributes, keys):
-            data = encode(conventions.recorded_value(attributes, key))
+        if key := conventions.first_key(span.attributes, keys):
+            data = encode(conventions.recorded_value(span.attributes, key))
             if (hidden := hiding.json(data, root, paths)) is not data:
-                attributes = _without_quotations(attributes, root) | {key: hidden.decode()}
-                span = replace(span, status_message="", events=()) if names.VIOLATION in attributes else span
+                span = _without_quotations(span, root)
+                span.attributes[key] = hidden.decode()
     return replace(
         span,
         name=hiding.text(span.name),
-        attributes=hiding.span_attributes(attributes),
+        attributes=hiding.span_attributes(span.attributes),
         status_message=hiding.text(span.status_message),
         resource=hiding.span_attributes(span.resource),
         events=tuple(
@@ -145,11 +145,17 @@ def _redact_span(span: Span, redactor: Redactor, hiding: RunRedactor) -> Span:
     )
 
 
-def _without_quotations(attributes: dict[str, Any], root: str) -> dict[str, Any]:
+def _without_quotations(span: Span, root: str) -> Span:
     """Tags and violations repeat parts of a value, and a short one would not be recognised there."""
-    repeats = (names.TAG_PREFIX + root, names.VIOLATIONS, names.VIOLATION_MESSAGE, names.VIOLATION_VALUE)
-    kept = {key: value for key, value in attributes.items() if not key.startswith(repeats)}
-    return kept | ({names.VIOLATION_VALUE: markers.mask("path")} if names.VIOLATION in kept else {})
+    kept = {
+        key: value for key, value in span.attributes.items() if not key.startswith(names.TAG_PREFIX + root)
+    }
+    violations, mask = Step(span).violations, markers.mask("path")
+    if not any(violation.path.startswith(root) for violation in violations):
+        return replace(span, attributes=kept)
+    listed = encode([dataclasses.replace(violation, value=mask, message=mask) for violation in violations])
+    kept |= {names.VIOLATIONS: listed.decode(), names.VIOLATION_VALUE: mask, names.VIOLATION_MESSAGE: mask}
+    return replace(span, attributes=kept, status_message=mask, events=())
 
 
 def _cut(span: Span, limit: int) -> Span:

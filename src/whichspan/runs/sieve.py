@@ -22,6 +22,11 @@ _SPLIT = bytes(byte if byte in _KEPT or byte > 127 else 32 for byte in range(256
 # No JSON writer escapes these, except that some escape everything outside ASCII.
 _WORD = re.compile(r"[A-Za-z0-9._@\-\x80-\U0010ffff]+")
 _ESCAPE = re.compile(r"\\+(?:u....|[bfnrt])")
+_WORD_START = r"(?:\b|\\[bfnrt]|\\u....)"
+# Such as 1.5e16 or 2e3, but not part of a hex id. It is too rare to be worth telling one from another.
+_BARE_EXPONENT = rf"\.[0-9]*[eE][0-9]|{_WORD_START}[0-9]{{1,11}}[eE][0-9]{{1,3}}\b"
+_DOUBLE_DIGITS = 15
+_HUGE = 10**_DOUBLE_DIGITS
 _MAX_WORDS = 3
 _MAX_WORD_LENGTH = 40
 
@@ -56,23 +61,47 @@ def for_number(number: Decimal) -> Sieve | None:
     """Whichever way it is written: ``1200``, ``1,200.00`` or ``1.2e3``."""
     if not number or abs(number.adjusted()) > 300:
         return None
-    forms = {number.copy_abs(), *(Decimal(format(abs(float(number)), spec)) for spec in ("", ".17g"))}
-    patterns = [_written(form) for form in forms]
-    search = _compile(b"|".join(in_words for in_words, _ in patterns)).search
-    in_span = {pattern for _, in_bytes in patterns for pattern in in_bytes} | _as_field(number)
+    size = number.copy_abs()
+    # Written with more digits than a double holds, it still reads as the same number.
+    overlong = {_leading_digits(size), _leading_digits(Decimal(float(size)))}
+    forms = [_written(form) for form in {size, Decimal(repr(float(size)))}]
+    search = _compile(b"|".join([*(in_words for in_words, _ in forms), *overlong])).search
+    in_span = {pattern for _, in_bytes in forms for pattern in in_bytes} | overlong | _as_field(number)
     return lambda words: in_span if search(words) else set()
 
 
-def for_range(contains: Callable[[float], bool]) -> Sieve:
+def for_range(least: float, most: float) -> Sieve:
+    is_plausible = _compile(_of_size(least, most)).search
+
     def sieve(words: bytes) -> set[bytes]:
+        if not is_plausible(words):
+            return set()
         text = _ESCAPE.sub(" ", words.decode("latin-1"))
         # In JSON a comma parts two numbers, and in prose it may group the digits of one.
         text += "\n" + " ".join(word for word in text.split() if "," in word).replace(",", " ")
-        found = {written for written, number in numbers_in(text) if contains(number)}
+        found = {written for written, number in numbers_in(text) if least <= number <= most}
         fields = (pattern for written in found for pattern in _as_field(parse_number(written)))
         return {re.escape(written.encode()) for written in found}.union(fields)
 
     return sieve
+
+
+def _of_size(least: float, most: float) -> bytes:
+    """A pattern for the numbers with about as many digits before the point as those of a range."""
+    least, most = (max(min(bound, _HUGE), -_HUGE) for bound in (least, most))
+    sides = [("", max(least, 0), most)] if most >= 0 else []
+    sides += [("-", max(-most, 0), -least)] if least < 0 else []
+    patterns = [rf"[0-9][eE][-+][0-9]|{_BARE_EXPONENT}", r"-0|-\.0" if least <= 0 <= most else ""]
+    for sign, low, high in sides:
+        # The margins allow for a long decimal that is rounded on reading.
+        fewest, largest = (len(str(int(size))) for size in (low * 0.999, high * 1.001))
+        more = f"{fewest - 1},{largest - 1 if high < _HUGE else ''}"
+        wholes = [rf"[1-9](?:,?[0-9]){{{more}}}"] * (high >= 0.999) + ["0"] * (low <= 1)
+        whole = f"(?:{'|'.join(wholes)})"
+        before = sign or r"(?:^|[^0-9]|\\u....)"
+        patterns += [rf"{before}0*{whole}\.[0-9]", rf"{sign or _WORD_START}{whole}[a-z]{{0,2}}\b"]
+        patterns += [rf"{before}\.[0-9]"] * (low <= 1)
+    return "|".join(filter(None, patterns)).encode()
 
 
 def _written(number: Decimal) -> tuple[bytes, list[bytes]]:
@@ -81,16 +110,20 @@ def _written(number: Decimal) -> tuple[bytes, list[bytes]]:
     fraction = fraction.rstrip("0")
     grouped = ",?".join(f"{int(whole):,}".split(",")) if int(whole) else ""
     digits = r"\.?".join((whole + fraction).strip("0"))
-    unsigned = "|".join(map(str, range(max(number.adjusted() + 4, 1))))
-    scientific = rf"{digits}[.0]*[eE](?:[-+][0-9]|0*(?:{unsigned})\b)"
+    scientific = rf"{digits}[.0]*[eE][-+]?[0-9]"
     if fraction:
         plain = rf"{grouped}\.{fraction}0*"
         in_words = rf"{plain}(?:[^0-9]|$)"
     else:
         plain = grouped
-        in_words = rf"(?:\b|\\[bfnrt]|\\u....){plain}[a-z]{{0,2}}\b|{plain}\.0"
-    in_span = [rf"{plain}(?![0-9])", scientific.replace(r"\b", "")]
-    return f"{in_words}|{scientific}".encode(), [pattern.encode() for pattern in in_span]
+        in_words = rf"{_WORD_START}{plain}[a-z]{{0,2}}\b|{plain}\.0"
+    in_words += rf"|{digits}[.0]*[eE][-+][0-9]|{_BARE_EXPONENT}"
+    return in_words.encode(), [rf"{plain}(?![0-9])".encode(), scientific.encode()]
+
+
+def _leading_digits(number: Decimal) -> bytes:
+    digits = [*number.as_tuple().digits, *[0] * _DOUBLE_DIGITS][:_DOUBLE_DIGITS]
+    return "[.,]?".join(map(str, digits)).encode()
 
 
 def _as_field(number: Decimal | None) -> set[bytes]:

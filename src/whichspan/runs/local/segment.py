@@ -3,6 +3,7 @@
 import bisect
 import itertools
 import re
+import struct
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -45,8 +46,7 @@ class Segment(msgspec.Struct, array_like=True, gc=False):
     coverage: Coverage
 
     def traces(self) -> set[bytes]:
-        ids = self.trace_ids
-        return {ids[at : at + ID_BYTES] for at in range(0, len(ids), ID_BYTES)}
+        return set(struct.Struct(f"{ID_BYTES}s" * (len(self.trace_ids) // ID_BYTES)).unpack(self.trace_ids))
 
     def read(self, store: Store) -> bytes:
         """A batch that was evicted a moment ago is left out."""

@@ -78,19 +78,16 @@ class StoreSource(Source):
         return segments
 
     @functools.cached_property
-    def _census(self) -> tuple[int, dict[int, list[Segment]]]:
+    def _census(self) -> tuple[int, dict[bytes, list[Segment]]]:
         """How many traces there are, and the segments of each trace that lies in several."""
-        seen: set[int] = set()
-        spread: dict[int, list[Segment]] = {}
+        first: dict[bytes, Segment] = {}
+        spread: dict[bytes, list[Segment]] = {}
         for segment in self._segments:
-            keys = _keys(segment.trace_ids)
-            spread.update((key, []) for key in seen.intersection(keys))
-            seen.update(keys)
-        several = set(spread)
-        for segment in self._segments if several else ():
-            for key in several.intersection(_keys(segment.trace_ids)):
-                spread[key].append(segment)
-        return len(seen), spread
+            traces = segment.traces()
+            for trace in first.keys() & traces:
+                spread.setdefault(trace, [first[trace]]).append(segment)
+            first.update(dict.fromkeys(traces, segment))
+        return len(first), spread
 
     def _matching(self, query: Query, sieve: Sieve | None) -> Iterator[Run]:
         segments = [segment for segment in self._segments if segment.last_ns >= (query.since_ns or 0)]
@@ -116,7 +113,7 @@ class StoreSource(Source):
         spans = self._spans(segment, traces, data) if traces else []
         elsewhere: dict[int, tuple[Segment, set[bytes]]] = {}
         for trace in traces:
-            for other in self._census[1].get(_keys(trace)[0], ()):
+            for other in self._census[1].get(trace, ()):
                 loaded.add(trace)
                 if other is not segment:
                     elsewhere.setdefault(id(other), (other, set()))[1].add(trace)
@@ -134,11 +131,6 @@ class StoreSource(Source):
 
     def _note_damage(self) -> None:
         self.notes.append("Part of the store is damaged, and the spans in that part were left out.")
-
-
-def _keys(trace_ids: bytes) -> list[int]:
-    """The random half of each id, as a number: sets of numbers are quick."""
-    return memoryview(trace_ids).cast("Q")[1::2].tolist()
 
 
 def _may_start_in(segment: Segment, query: Query) -> bool:
