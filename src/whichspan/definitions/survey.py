@@ -16,7 +16,8 @@ _NOT_SOURCE = {"node_modules", "site-packages", "__pycache__", "build", "dist"}
 
 
 class Survey:
-    def __init__(self, project: Path) -> None:
+    def __init__(self, project: Path, suffixes: tuple[str, ...] = (".py",)) -> None:
+        self._suffixes = suffixes
         self._project = project
 
     def listed_by(self, pattern: Pattern) -> list[Definition]:
@@ -56,7 +57,7 @@ class Survey:
             below[:] = [name for name in below if not name.startswith(".") and name not in _NOT_SOURCE]
             if "pyvenv.cfg" in names:
                 below.clear()
-            files += [Path(folder, name) for name in names if name.endswith(".py")]
+            files += [Path(folder, name) for name in names if name.endswith(self._suffixes)]
             if len(files) + visited > MAX_FILES:
                 break
         return files
