@@ -139,7 +139,8 @@ def awkward_text():
 
 def start_up():
     program = (
-        "import time, opentelemetry.sdk.trace, whichspan.policy.schema as schema; start = time.process_time()\n"
+        "import time, opentelemetry.sdk.trace, whichspan.policy.schema as schema\n"
+        "start = time.process_time()\n"
         "from whichspan.redaction import Redactor, key\n"
         "Redactor(schema.Redact(), key.HashKey.ephemeral()).for_run(1).json(b'[1]')\n"
         "print(time.process_time() - start)"

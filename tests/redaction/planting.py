@@ -6,9 +6,17 @@ import string
 from hypothesis import strategies as st
 from stdnum import luhn
 
+from tests.support.redaction import words
+
 # Pieces that, strung together, come close to what the rules look for.
 FRAGMENTS = [
-    *["password", "token", "api_key", "Secret", "name", "email", "dob", "first_name", "address", "city", "customer", "Bearer", "pin", "value", "card", "key", "tokens", "Zq7vLm2xKp4Tn8Rw3", "=", ":", ",", ";", "&", "?", "/", "//", "@", ".", "-", "--", "_", "{", "}", "[", "]", "(", ")", "<", ">", "</", "|", "'", '"', "\\", "\\n", '\\"', "%20", "%3D", "\\u0041", "is", "Ada", "Quill", "x1y2z3w4", "sk-", "abcdefgh12345678", "example.org", "4111111111111111", "4111", "1111", "460-89-9847", "1990-04-05", "+1", "415", "555", "0132", "0.0109", "GB82WEST12345698765432", "postgres://", "é", "李"],
+    *words("""
+    password token api_key Secret name email dob first_name address city customer Bearer pin value card key
+    tokens Zq7vLm2xKp4Tn8Rw3 = : , ; & ? / // @ . - -- _ { } [ ] ( ) < > </ | ' " \\ \\n \\" %20
+    %3D \\u0041 is
+    Ada Quill x1y2z3w4 sk- abcdefgh12345678 example.org 4111111111111111 4111 1111 460-89-9847 1990-04-05 +1
+    415 555 0132 0.0109 GB82WEST12345698765432 postgres:// é 李
+    """),
     *("  \n\t\r"),
     '": "',
     "='",

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 
 import whichspan
 from tests.redaction.planting import planted
-from tests.support import tau
+from tests.support import cli, tau
 from tests.support.otlp import HttpSink
 from tests.support.tracing import stored_runs
 from whichspan import attributes as names
@@ -109,6 +109,15 @@ def test_a_rate_hidden_by_path_is_gone_from_the_rest_of_its_run(sink):
     exported = received(sink)
     assert b"at [redacted:path], not 10.0109" in exported
     assert b"0.0109" not in exported.replace(b"10.0109", b"")
+
+
+@pytest.mark.parametrize("typed", ["Ada.Quill@example.org", "Ada Quill", "quill", "April 5, 1990"])
+def test_find_takes_the_real_value(typed):
+    whichspan.instrument({}, announce=False)
+    gives.value = {"name": "Ada Quill", "email": "ada.quill@example.org", "dob": "1990-04-05"}
+    gives()
+    assert whichspan.flush(60)
+    assert [found["name"] for found in cli.whichspan("find", typed, "--json").json] == ["gives"]
 
 
 def test_no_customers_data_leaves_the_tau_bench_runs_once_a_tool_has_returned_it(data, sink):

@@ -55,9 +55,7 @@ def test_personal_fields_of_tool_results_are_hidden_and_other_values_are_not(con
                 for (path, before), (_, after) in pairs:
                     counts[bool(PERSONAL_PATH.search(path)), before != after] += 1
     others = counts[False, True] + counts[False, False]
-    print(
-        f"\n{counts[True, True]} personal fields hidden; {counts[False, True]} of {others} other values touched"
-    )
+    print(f"\n{counts[True, True]} personal fields hidden; {counts[False, True]} of {others} others touched")
     assert counts[True, True] > 1000
     assert counts[True, False] == 0
     assert counts[False, True] <= 0.001 * others

@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from tests.support.redaction import Run, wrappings
+from tests.support.redaction import Run, words, wrappings
 from whichspan.values.snapshot import snapshot
 
 
@@ -17,7 +17,13 @@ def assert_untouched(value):
 
 @pytest.mark.parametrize(
     "key",
-    ["max_tokens", "token_count", "input_tokens", "tokens", "token_type", "tokenizer", "next_page_token", "eos_token", "session", "session_id", "session_count", "author", "authority", "auth_method", "oauth_provider", "key", "sort_key", "cache_key", "primary_key", "public_key", "keyword", "password_policy", "password_min_length", "secret_name", "secretary", "api_key_id", "passed", "passenger_count", "bypass", "shipping", "spin", "hotel", "company", "name", "tool_name", "file_name", "hostname", "model_name", "city", "country", "state", "zip_file", "email_subject", "phone_model", "card_type", "ip_address", "mac_address"],
+    words("""
+    max_tokens token_count input_tokens tokens token_type tokenizer next_page_token eos_token session
+    session_id session_count author authority auth_method oauth_provider key sort_key cache_key primary_key
+    public_key keyword password_policy password_min_length secret_name secretary api_key_id passed
+    passenger_count bypass shipping spin hotel company name tool_name file_name hostname model_name city
+    country state zip_file email_subject phone_model card_type ip_address mac_address
+    """),
 )
 def test_a_key_that_only_resembles_a_sensitive_one(key):
     for value in (256, "Value 42x"):

@@ -40,6 +40,10 @@ def shown(value, **settings):
     return json.dumps(redact(value, **settings), ensure_ascii=False)
 
 
+def words(text):
+    return text.split()
+
+
 def wrappings(value):
     """The value, and the forms that it takes inside other text."""
     once = json.dumps(value)

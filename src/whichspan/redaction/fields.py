@@ -20,8 +20,8 @@ HINTS = frozenset({BARE_NAME, LOCALITY, PERSON, REFERENCE, FIELD_LIST, IF_RANDOM
 
 # A key is known by its last words, as English puts the noun last: ``token_count`` is a count.
 _SECRET_ENDINGS = {
-    "password": "password passwd passphrase pass_phrase passcode pwd pw pass db_pass user_pass admin_pass smtp_pass "
-    "mail_pass redis_pass mysql_pass pg_pass ftp_pass proxy_pass auth_pass",
+    "password": "password passwd passphrase pass_phrase passcode pwd pw pass db_pass user_pass "
+    "admin_pass smtp_pass mail_pass redis_pass mysql_pass pg_pass ftp_pass proxy_pass auth_pass",
     "secret": "secret secret_key signing_key encryption_key master_key hmac_key session_key shared_key "
     "mnemonic seed_phrase recovery_code backup_code security_answer code_verifier",
     "api_key": "api_key access_key access_key_id app_key application_key auth_key account_key client_key "
@@ -36,12 +36,13 @@ _SECRET_ENDINGS = {
 SECRET_RULES = frozenset({*_SECRET_ENDINGS, USERS_KEY})
 _PERSONAL_ENDINGS = {
     personal.EMAIL: "email e_mail email_address",
-    personal.PHONE: "phone telephone tel mobile cell cellphone fax msisdn phone_number phone_no mobile_number "
-    "contact_number caller_id",
+    personal.PHONE: "phone telephone tel mobile cell cellphone fax msisdn phone_number phone_no "
+    "mobile_number contact_number caller_id",
     personal.CARD: "card card_number card_no card_num cc_number cc_num pan",
     personal.IBAN: "iban",
     personal.SSN: "ssn social_security social_security_number",
-    personal.ID_NUMBER: "passport passport_number passport_no national_id tax_id drivers_license driver_license",
+    personal.ID_NUMBER: "passport passport_number passport_no national_id tax_id drivers_license "
+    "driver_license",
     personal.BIRTH_DATE: "dob birth_date date_of_birth birthday born born_on",
     personal.ADDRESS: "address addr street address_line street_line street_name house_number zip zip_code "
     "postcode postal_code",
@@ -55,28 +56,32 @@ _PEOPLE = (
 # These mean a secret wherever they stand in a key, unless its last word describes the secret.
 _STEMS = {"password": "password", "passwd": "password", "secret": "secret", "apikey": "api_key"}
 _DESCRIBING = word_set("""
-    age arn at attempts changed count created date days description enabled endpoint env error expires expiration
-    expiry field file format header hint id ids label last4 len length link manager message method min max mode
-    name names path policy prefix prompt provider ref required reset rules scope scopes set source status strength
-    time ttl type updated uri url valid var version ingredient santa
+    age arn at attempts changed count created date days description enabled endpoint env error expires
+    expiration expiry field file format header hint id ids label last4 len length link manager message
+    method min max mode name names path policy prefix prompt provider ref required reset rules scope scopes
+    set source status strength time ttl type updated uri url valid var version ingredient santa
 """)
-QUALIFIERS = word_set(
-    "value values hash str string text b64 base64 pem json data raw plain prod dev test list old new v"
-)
+QUALIFIERS = word_set("""
+    value values hash str string text b64 base64 pem json data raw plain prod dev test list old new v
+""")
 _NOT_SECRET_TOKENS = word_set("""
-    page next prev previous continuation pagination cursor sync start end stop eos bos pad unk sep cls mask per
-    first last max min num input output prompt completion total cached reasoning cancellation progress
+    page next prev previous continuation pagination cursor sync start end stop eos bos pad unk sep cls mask
+    per first last max min num input output prompt completion total cached reasoning cancellation progress
 """)
 _SECRET_TOKENS = word_set("access refresh auth api bearer session id oauth")
 _REFERENCES = word_set("""
-    order invoice tracking trace span transaction txn ticket booking reference ref serial sku isbn ean gtin upc
-    imei barcode timestamp ts time nonce seed shipment receipt
+    order invoice tracking trace span transaction txn ticket booking reference ref serial sku isbn ean gtin
+    upc imei barcode timestamp ts time nonce seed shipment receipt
 """)
-_NOT_POSTAL = word_set("ip mac net peer server host remote local bind listen wallet contract memory base web")
-_FIELD_LISTS = word_set("required fields columns enum missing include exclude select scopes tags loc")
+_NOT_POSTAL = word_set("""
+    ip mac net peer server host remote local bind listen wallet contract memory base web
+""")
+_FIELD_LISTS = word_set("""
+    required fields columns enum missing include exclude select scopes tags loc
+""")
 _NOT_SECRET_KEYS = word_set("""
-    public pub publishable primary foreign sort partition range hash row cache idempotency dedup routing object s
-    file project issue lookup unique site
+    public pub publishable primary foreign sort partition range hash row cache idempotency dedup routing
+    object s file project issue lookup unique site
 """)
 _COUNTING = word_set("is has num total requires require needs")
 _THINGS = word_set("tool product function file model project company hotel package service")

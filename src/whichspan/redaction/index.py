@@ -106,7 +106,7 @@ class Index:
         return is_new
 
     def newest(self, values: int, characters: int) -> "Index":
-        """A smaller copy. Masks have a share of their own, so that a flood of names never pushes out a password."""
+        """A smaller copy. Masks have a share of their own, so that names never push out a password."""
         index = Index()
         texts = sorted(self.known.items(), key=_time_of, reverse=True)
         kept = []

@@ -16,7 +16,7 @@ _SHORTEST_SAFE = 16
 
 
 def new_secret() -> str:
-    """A value for ``WHICHSPAN_HASH_KEY``. The key file holds the same text, so either can stand for the other."""
+    """A value for ``WHICHSPAN_HASH_KEY``. The key file holds the same kind of text."""
     return os.urandom(32).hex()
 
 
@@ -36,7 +36,7 @@ class HashKey:
 
     @classmethod
     def load(cls, store_dir: Path, create: bool = True) -> "HashKey | None":
-        """The key in the environment, or else the store's own. None only if there is none and not ``create``."""
+        """The key in the environment, or else the store's own. None only if not ``create``."""
         if secret := os.environ.get(VARIABLE, "").strip():
             if len(secret) < _SHORTEST_SAFE:
                 warn_once(

@@ -72,7 +72,7 @@ class Keyed:
             return self._secret(node, place, rule)
         if kind is dict or kind is list:
             return _rule_for_parts(rule, item) or False
-        text = item if kind is str else scalar_text(item)
+        text: str = item if kind is str else scalar_text(item) or ""
         if rule in HINTS:
             rule = self._in_context(node, text, rule, within)
             if rule == REFERENCE:
@@ -139,10 +139,10 @@ class Keyed:
 
     def flag(self, arguments: list[Any], place: int) -> None:
         """``["deploy", "--token", ...]``."""
-        flag = arguments[place]
-        if (rule := self._fields[flag]) in SECRET_RULES and place + 1 < len(arguments):
-            if "=" not in flag and not str(arguments[place + 1]).startswith("--"):
-                self.settle(arguments, place + 1, rule, None)
+        flag, following = arguments[place], arguments[place + 1 : place + 2]
+        has_a_value = following and "=" not in flag and not str(following[0]).startswith("--")
+        if has_a_value and (rule := self._fields[flag]) in SECRET_RULES:
+            self.settle(arguments, place + 1, rule, None)
 
     def table(self, headings: Any, rows: list[Any]) -> None:
         """Rows as lists, with the names of their columns given once."""

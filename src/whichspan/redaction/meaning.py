@@ -10,15 +10,18 @@ ABOUT_A_PERSON = frozenset(
     {personal.NAME, personal.EMAIL, personal.PHONE, personal.ADDRESS, personal.BIRTH_DATE, personal.SSN}
 )
 
-_FIRMS = word_set("the inc ltd llc gmbh corp plc hotel restaurant cafe airlines airport university")
+_FIRMS = word_set("""
+    the inc ltd llc gmbh corp plc hotel restaurant cafe airlines airport university
+""")
 _JSON_TYPES = word_set("string integer number boolean object array null")
 _SCHEMA_KEYS = word_set("""
-    type description title format pattern enum items properties required additionalProperties anyOf oneOf allOf
-    $ref nullable minLength maxLength minimum maximum minItems maxItems default examples writeOnly
+    type description title format pattern enum items properties required additionalProperties anyOf oneOf
+    allOf $ref nullable minLength maxLength minimum maximum minItems maxItems default examples writeOnly
 """)
 _FORMS = {
     personal.EMAIL: r"[^\s@<]{1,64}+@[^\s@,;>]{1,255}+",
-    personal.PHONE: r"(?:tel:|%2B)?[+(]{0,2}(?!\d{4}-\d\d-\d\d\Z)(?:\d[ ()./-]{0,3}+){7,20}+(?:(?:x|ext\.?) ?\d{1,6})?",
+    personal.PHONE: r"(?:tel:)?[+(]{0,2}(?!\d{4}-\d\d-\d\d\Z)(?:\d[ ()./-]{0,3}+){7,20}+"
+    r"(?:(?:x|ext\.?) ?\d{1,6})?",
     personal.CARD: r"(?:\d[ .-]?){12,19}",
     personal.SSN: r"\d{2,3}[ .-]?\d\d[ .-]?\d{4}",
     personal.IBAN: r"[A-Za-z]{2}\d\d[A-Za-z0-9 -]{8,40}",
@@ -26,12 +29,13 @@ _FORMS = {
     personal.BIRTH_DATE: r"(?=\D{0,24}\d).{1,48}",
     personal.NAME: r"(?!\S*\w\w\.[a-z]{2})[^/_\0]{1,120}",  # not a repository, a function or a file
     # Not a host, a URL, a file, a cell or a wallet.
-    personal.ADDRESS: r"(?s)-?\d++\.\d++|(?!0x|[\w.-]*+:[/\d]|[^\s.:]*+[.:]\S*+\Z|localhost\Z|[A-Za-z\d]{26,}+\Z).{1,1000}",
+    personal.ADDRESS: r"-?\d++\.\d++"  # a coordinate
+    r"|(?!0x|[\w.-]*+:[/\d]|[^\s.:]*+[.:]\S*+\Z|localhost\Z|[A-Za-z\d]{26,}+\Z)(?s:.){1,1000}",
 }
 
 
 def kind_of(rule: str, text: str) -> str | None:
-    """The kind of personal data that ``text`` is under a key with this rule, or None to treat it as any text."""
+    """The kind of personal data that ``text`` is under a key with this rule, if it is any."""
     if "@" in text:
         rule = personal.EMAIL
     if not compiled(_FORMS[rule]).fullmatch(text.strip()) or text.lower() in PLACEHOLDERS:

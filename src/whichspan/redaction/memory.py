@@ -108,8 +108,8 @@ class Memory:
         if len(index) <= MAX_VALUES and index.characters <= MAX_CHARACTERS:
             return
         warn_once(
-            f"a run hid more than {MAX_VALUES:,} values or {MAX_CHARACTERS:,} characters; the oldest are still "
-            "hidden by key, path and shape, but are no longer followed into other text"
+            f"a run hid more than {MAX_VALUES:,} values or {MAX_CHARACTERS:,} characters; the oldest are "
+            "still hidden by key, path and shape, but are no longer followed into other text"
         )
         with _lock:
             self.index = self.index.newest(MAX_VALUES * 4 // 5, MAX_CHARACTERS * 2 // 3)

@@ -43,7 +43,8 @@ _NAMED_VALUE = r"""\s*+\\*+["']?value\\*+["']?\s?[:=]"""
 _END_OF_A_PROMPT = r"(?:\)| [+%])(?:[\s\0),]|\Z)|[\r\n\0]"  # the quote in input("Password: ") opens nothing
 _CAPITALISED = r"[^\W\d_a-z][^\W\d_]*+(?:['-][^\W\d_]++)?"
 _BARE_PERSONAL = {
-    personal.NAME: rf"{_CAPITALISED}(?: {_CAPITALISED}(?![:=])){{0,3}}|(?<==)[^\W\d_]++(?:\+[^\W\d_]++)*+(?![\w.(])",
+    personal.NAME: rf"{_CAPITALISED}(?: {_CAPITALISED}(?![:=])){{0,3}}"
+    r"|(?<==)[^\W\d_]++(?:\+[^\W\d_]++)*+(?![\w.(])",
     personal.ADDRESS: r"""\d(?:[^\0\r\n"'\\;&|()=.]|\.(?! )){3,120}(?<=\w)(?![\w=])""",
     personal.BIRTH_DATE: personal.DATE + r"|datetime\.date(?:time)?\([\d, ]{8,40}\)",
     personal.PHONE: r"\+?[(\d][\d ().-]{5,22}\d",
@@ -163,7 +164,7 @@ def _opens_a_collection(text: str, start: int, key: str) -> bool:
 def _in_a_persons_record(
     text: str, names: list[Finding], people: list[int], fields: Fields
 ) -> Iterator[Finding]:
-    """A ``name`` or a ``city`` is personal beside other personal data, or in a record such as ``User(...)``."""
+    """A ``name`` or a ``city`` is personal beside other personal data, or inside ``User(...)``."""
     for start, end, rule in names:
         before = compiled(_RECORD_EDGE).split(text[max(start - _NEAR, 0) : start])
         after = compiled(_RECORD_EDGE).split(text[end : end + _NEAR], maxsplit=1)[0]

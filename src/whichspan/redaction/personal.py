@@ -31,16 +31,16 @@ def normal_form(kind: str, text: str) -> str:
         return text.strip()
     if kind == BIRTH_DATE and (readings := date_readings(text)):
         return readings[0]
-    if text.isalnum():
-        return text[-10:] if kind == PHONE else text
-    parts = _alphanumerics(text)
+    if kind != PHONE and text.isalnum():
+        return text
+    parts = text.split() if text.replace(" ", "").isalnum() else _alphanumerics(text)
     if kind == PHONE:  # the same number with and without its country code
         return "".join(parts)[-10:]
     return ("" if kind in NUMBERED else " ").join(parts)
 
 
 def date_readings(text: str) -> list[str]:
-    """The ISO dates that a written date may mean: two for ``04/05/1990``, with the month first in the first."""
+    """The ISO dates that a written date may mean: two for ``04/05/1990``, month first and day first."""
     if _is_iso_date(text):
         return [text[:10]]
     if len(text) == 8 and text.isdecimal():

@@ -25,10 +25,11 @@ _BIG_NETWORKS = (
 _CARD_WORDS = r"(?i)card|visa|amex|maestro|\bcc\b|\bpan\b"
 _REFERENCE_BEFORE = (
     r"(?i)(?:order|invoice|tracking|trace|transaction|ticket|booking|reference|ref|serial|timestamp|imei|sku"
-    r"|isbn|part|(?:trace|span|item|product|message|event|request)[ _]?id)s?(?:[ _-]?(?:id|number|no))?(?: is)?[\s\\\"':=#/.*-]{0,6}\Z"
+    r"|isbn|part|(?:trace|span|item|product|message|event|request)[ _]?id)s?"
+    r"(?:[ _-]?(?:id|number|no))?(?: is)?[\s\\\"':=#/.*-]{0,6}\Z"
 )
 _NUMBER_START = r"(?:^\.?|[^A-Za-z0-9.]|[^0-9]\.|\\[bfnrt])"
-# In one case throughout, which base64 never is for long; and in lower case not as long as a trace's or span's id.
+# In one case throughout, unlike base64; in lower case, not the length of a trace's or a span's id.
 _IBAN_TRIGGER = (
     rf"{START}(?:(?:[A-Z]{{2}}\d\d[A-Z0-9]{{11,30}}|[a-z]{{2}}\d\d(?:[a-z0-9]{{14,27}}|\d{{11,12}}))(?:[^A-Za-z0-9]|$)"
     r"|[A-Za-z]{2}\d\d(?: [A-Za-z0-9]{4}){2} )"

@@ -1,4 +1,4 @@
-"""Redacts free text. All the strings of a value are searched together, which costs far less than one by one."""
+"""Redacts free text. All of a value's strings are searched together, which is far quicker than one by one."""
 
 from bisect import bisect_right
 from itertools import accumulate
@@ -76,7 +76,7 @@ def _markers_in(text: str) -> list[tuple[int, int]]:
 
 
 def _outermost(spans: list[Replacement], exempt: list[tuple[int, int]]) -> list[Replacement]:
-    """In order, without those that lie inside another or inside an exempt stretch. Of equals, the first wins."""
+    """In order, without those inside another or inside an exempt stretch. Of equals, the first wins."""
     if len(spans) == 1 and not exempt:
         return spans
     outermost = []

@@ -43,7 +43,7 @@ class Redactor:
         return sorted(self._applied - self._matched)
 
     def pseudonyms(self, value: str) -> list[str]:
-        """Each text that may stand for this real value in a trace. A full name has a pseudonym for each word."""
+        """Each text that may stand for this real value in a trace. A name has a pseudonym per word."""
 
         def of(kind: str, text: str) -> str:
             return pseudonym(self.key, kind, personal.normal_form(kind, text))

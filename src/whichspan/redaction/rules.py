@@ -1,4 +1,4 @@
-"""A policy's ``[redact]`` table made ready to use, with the one scan that tells clean values from the rest."""
+"""A policy's ``[redact]`` table compiled, with the one scan that tells clean values from the rest."""
 
 import functools
 import os

@@ -1,4 +1,4 @@
-"""Where a value ends when it is written out in text, and whether it is a value at all and not code or prose."""
+"""Where a value ends when it is written out in text, and whether it is only code or prose."""
 
 from collections.abc import Iterator
 
@@ -32,14 +32,14 @@ def end_of(pattern: str, text: str, start: int) -> int:
 
 
 def closing_quote(text: str, start: int, quote: str) -> int:
-    """Each level of escaping doubles the backslashes, so their number tells our quote from one in the value."""
+    """Each level of escaping doubles the backslashes, which tells our quote from one in the value."""
     if len(quote) == 3 and quote[0] != "\\":
         return end_of(rf"(?:(?!{quote})[^\0])*+", text, start)
     level, mark = len(quote), quote[-1]
     # A value of several lines, as in an environment file. Otherwise a quote never closed ends with its line.
-    if level == 1 and text[start - 2 : start - 1] == "=":
-        if lines := compiled(rf"[^{mark}\\\0]*+(?={mark}(?:[\r\n\0,)]|\Z))").match(text, start):
-            return lines.end()
+    is_assigned = level == 1 and text[start - 2 : start - 1] == "="
+    if is_assigned and (end := end_of(rf"[^{mark}\\\0]*+(?={mark}(?:[\r\n\0,)]|\Z))", text, start)) > start:
+        return end
     for match in compiled(rf"[\\{mark}\0\n](?:(?<=\\)\\*+{mark}?)?").finditer(text, start):
         if match[0] in "\0\n":
             return match.start()
