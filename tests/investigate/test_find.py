@@ -91,6 +91,7 @@ def test_an_origin_whose_input_is_unknown_is_not_certain(search):
         ("12345678901234567891", 12345678901234567891, "result"),
         ("007", "agent 007", "result"),
         ("Zürich", ["to Zürich."], "result[0]"),
+        ("Zürich", "Zu\u0308rich", "result"),
         ("東京", "明日は東京へ", "result"),
         ('say "hi"', 'I say "hi"', "result"),
         ("card_17", {"card_17": {"amount": 5}}, "result.card_17"),
@@ -215,3 +216,8 @@ class TestHandWrittenLoops:
     def test_the_same_call_in_two_conversations_is_two_origins(self, search):
         runs = [make_run(model(self.exchange, [])), make_run(model(self.exchange, []))]
         assert len(self.origins(search("0.0109", *runs))) == 2
+
+    def test_a_message_keeps_its_number_when_the_history_before_it_was_cut(self, search):
+        marker = {**user("[cut:10 messages]"), "role": "system"}
+        run = make_run(model([user("hi"), marker, user("It is 121")], []))
+        assert search("121", run) == [("chat gpt-4o", "arguments.messages[11].parts[0].content", "carried")]

@@ -212,3 +212,11 @@ def test_public_traces_open_with_their_tools(data, file, runs, tools):
 
 def test_all_tool_calls_of_the_public_transcripts_are_read(data):
     assert len(calls(data / "tau-bench" / "gpt-4o-airline.json")) == 1164
+
+
+def test_an_unknown_role_is_owned_up_to():
+    saved(
+        (SAMPLES / "transcripts.jsonl").read_text().replace('"tool"', '"Tool"').replace('"user"', '"critic"')
+    )
+    assert calls("traces.json") == THE_CALL
+    assert "'critic'" in read_files(Path("traces.json")).notes[0]

@@ -171,3 +171,20 @@ class TestHandWrittenLoops:
     def test_the_tool_is_named_when_the_request_does_not_repeat_the_call(self, sent):
         run = make_run(model(self.first[:1], self.first[1:2]), model([sent], []))
         assert [(each.name, each.result) for each in run.tools] == [("fx_rate", 0.0109)]
+
+    def test_a_request_that_is_retried_adds_nothing(self):
+        sent = [answers("0.0109")]
+        run = make_run(
+            model([], self.first[1:2]), model(sent, [], error="RateLimitError: 429"), model(sent, [])
+        )
+        assert [each.name for each in run.tools] == ["fx_rate"]
+
+    def test_equal_calls_are_each_a_step_when_the_provider_keeps_the_history(self):
+        turn = model([answers("0.0109")], self.first[1:2])
+        assert len(make_run(model([], self.first[1:2]), turn, turn).tools) == 2
+
+    @pytest.mark.parametrize("remains", [[answers("0.0109")], [first[1], answers("0.0[cut:3 more bytes]")]])
+    def test_the_remains_of_a_shortened_history_are_not_a_call(self, remains):
+        later = [user("quote"), *remains, assistant("done"), user("thanks")]
+        run = make_run(model(self.first, [assistant("done")]), model(later, []))
+        assert (len(run.tools), run.history) == (1, [])

@@ -64,6 +64,7 @@ def command(
       whichspan find --min 0 --max 1 --since 2h --from jaeger
       whichspan find 'ACME-\\d{8}' --regex
     """
+    value = options.typed(value)
     target = _target(value, low, high, tolerance, contains, regex)
     query = options.make_query(service, since, until, labels, name=name, conversation=conversation)
     policy = load_policy(policy_file)

@@ -65,6 +65,11 @@ def open_runs(where: str | None, policy: Path | Policy | None = None) -> Source:
     return open_source(where, load_policy(policy), terminal.progress)
 
 
+def typed(argument: str | None) -> str | None:
+    """An argument as UTF-8, which is what terminals send even where the locale says ASCII."""
+    return argument and argument.encode(errors="surrogateescape").decode(errors="replace")
+
+
 def reject_unknown_option(argument: str) -> None:
     """Under ``NEGATIVE_NUMBERS`` a misspelled option arrives as an argument, and would pass for a value."""
     if re.fullmatch(r"--[a-z][\w-]*(=.*)?", argument) and "--" not in sys.argv:

@@ -56,7 +56,7 @@ def command(
         raise InputError("say what to erase: trace ids, --value, --conversation, --before, or --all")
     policy = load_policy(policy_file)
     source = StoreSource(policy.store_dir, terminal.progress)
-    lookup = None if value is None else look_up(value, source, policy)
+    lookup = None if value is None else look_up(options.typed(value) or "", source, policy)
     erasable = find_erasable(source, query, lookup.target if lookup else None, traces or ())
     source.close()
     key_trouble = lookup and lookup.key_trouble(erasable.coverage)

@@ -1,5 +1,6 @@
 """Which span returned a value, and which only carried it."""
 
+import re
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -8,12 +9,15 @@ from whichspan.investigate.find_places import Place, Places
 from whichspan.investigate.find_targets import Target, exactly
 from whichspan.runs.coverage import Coverage
 from whichspan.runs.inferred import same_result
+from whichspan.runs.messages import place_as_sent
 from whichspan.runs.model import Run, Step
 from whichspan.runs.query import EVERYTHING, Query
 from whichspan.runs.source import Source, newest_first
 from whichspan.values.paths import MISSING
 
 Role = Literal["origin", "carried"]
+
+_MESSAGE = re.compile(r"arguments\.messages\[(\d+)\]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +122,7 @@ def _hit(run: Run, step: Step, root: str, place: Place, role: Role) -> Hit:
         trace_id=step.trace_id,
         span_id=step.recorded_span_id,
         name=step.name,
-        path=root + place.path,
+        path=_path(step, root + place.path),
         value=place.value,
         role=role,
         match=place.written,
@@ -127,6 +131,15 @@ def _hit(run: Run, step: Step, root: str, place: Place, role: Role) -> Hit:
         inferred=step.seen_in is not None,
         certain=role == "carried" or _shows_its_inputs(step),
     )
+
+
+def _path(step: Step, path: str) -> str:
+    """A message has the same path whether or not the history around it was cut."""
+    message = _MESSAGE.match(path)
+    if not (message and step.model):
+        return path
+    place = place_as_sent(step.model.input_messages, int(message[1]))
+    return f"arguments.messages[{place}]{path[message.end() :]}"
 
 
 def _shows_its_inputs(step: Step) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -40,7 +41,7 @@ def exactly(text: str, pseudonyms: Sequence[str] = ()) -> Target:
         raise InputError("the value is empty; give a number or some text")
     number = parse_number(text.strip())
     if number is None:
-        real = Target(text, _words(text), sieves.for_text(text))
+        real = Target(text, _words(_forms(text)), sieves.either(*map(sieves.for_text, _forms(text))))
     else:
         wanted = _plain(number)
         real = Target(text, _numbers(lambda found: found == wanted, same=True), sieves.for_number(number))
@@ -80,13 +81,14 @@ def containing(text: str) -> Target:
     """Anywhere in a text or in the digits of a number, in any case."""
     if not text:
         raise InputError("the value is empty; give some text")
-    lowered = text.lower()
+    lowered = _forms(text.lower())
 
     def matches(scalar: Any) -> Iterator[Match]:
-        if lowered in canonical_text(scalar).lower():
+        if any(map(canonical_text(scalar).lower().__contains__, lowered)):
             yield text, SAME
 
-    return Target(text, matches, None if _may_be_scalar(text) else sieves.for_text(text, ignore_case=True))
+    sieve = sieves.either(*(sieves.for_text(form, ignore_case=True) for form in _forms(text)))
+    return Target(text, matches, None if _may_be_scalar(text) else sieve)
 
 
 def matching(pattern: str) -> Target:
@@ -136,15 +138,26 @@ def _numbers(accepts: Callable[[float], bool], same: bool) -> Callable[[Any], It
     return matches
 
 
-def _words(text: str) -> Callable[[Any], Iterator[Match]]:
+def _forms(text: str) -> list[str]:
+    """An accent can be part of its letter or follow it, and both look the same."""
+    return list(dict.fromkeys([text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)]))
+
+
+def _words(forms: list[str]) -> Callable[[Any], Iterator[Match]]:
     # Only ASCII counts as a word's edge, since some scripts put no space between words.
-    before = "(?<![A-Za-z0-9])" if text[0].isascii() and text[0].isalnum() else ""
-    after = "(?![A-Za-z0-9])" if text[-1].isascii() and text[-1].isalnum() else ""
-    search = re.compile(before + re.escape(text) + after).search
+    first, last = forms[0][0], forms[0][-1]
+    before = "(?<![A-Za-z0-9])" if first.isascii() and first.isalnum() else ""
+    after = "(?![A-Za-z0-9])" if last.isascii() and last.isalnum() else ""
+    searches = {form: re.compile(before + re.escape(form) + after).search for form in forms}
 
     def matches(scalar: Any) -> Iterator[Match]:
-        if (text in scalar and search(scalar)) if isinstance(scalar, str) else canonical_text(scalar) == text:
-            yield text, SAME
+        for form, search in searches.items():
+            if (
+                (form in scalar and search(scalar))
+                if isinstance(scalar, str)
+                else canonical_text(scalar) == form
+            ):
+                yield form, SAME
 
     return matches
 

@@ -56,6 +56,8 @@ def read_files(path: Path, progress: Progress = no_progress) -> MemorySource:
         reader.read(path)
     source = MemorySource(runs_from(reader.spans), "standard input" if str(path) == "-" else str(path))
     source.notes.extend(reader.notes)
+    if roles := ", ".join(map(repr, sorted(reader.transcripts.unknown_roles)[:5])):
+        source.notes.append(f"Messages with the role {roles} were not taken for answers or tool results.")
     return source
 
 
@@ -80,7 +82,7 @@ class _Reader:
         self.spans: list[Span] = []
         self.notes: list[str] = []
         self._progress = progress
-        self._transcripts = transcripts.Transcripts()
+        self.transcripts = transcripts.Transcripts()
         self._room = MAX_TOTAL_BYTES
         self._formats: set[str] = set()  # met in the present file
 
@@ -97,13 +99,13 @@ class _Reader:
     @contextlib.contextmanager
     def _open(self, path: Path) -> Iterator[IO[bytes] | gzip.GzipFile]:
         if str(path) == "-":
-            self._transcripts.start_at(time.time_ns())
+            self.transcripts.start_at(time.time_ns())
             yield sys.stdin.buffer
             return
         status = path.stat()
         if status.st_size > self._room:
             raise self._too_much(path)
-        self._transcripts.start_at(status.st_mtime_ns)
+        self.transcripts.start_at(status.st_mtime_ns)
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
             yield stream
 
@@ -190,7 +192,7 @@ class _Reader:
             ("OTLP", otlp_json.recognises, otlp_json.read),
             ("echo", echo.recognises, echo.read),
             ("Jaeger", jaeger_json.recognises, jaeger_json.read),
-            ("transcript", transcripts.recognises, self._transcripts.read),
+            ("transcript", transcripts.recognises, self.transcripts.read),
         ):
             if recognises(document):
                 try:

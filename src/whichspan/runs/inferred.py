@@ -1,6 +1,7 @@
 """Tool calls that have no span, recovered from the model requests that carry their results."""
 
 import hashlib
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from whichspan.conventions import decode_attribute
 from whichspan.runs.messages import Message, Part, text_of
 from whichspan.runs.span import Span
 from whichspan.runs.step import Step
+from whichspan.values import markers
 from whichspan.values.paths import MISSING, parse_embedded
 from whichspan.values.snapshot import encode, encode_sorted
 
@@ -64,35 +66,55 @@ def exchanges(messages: list[Message]) -> Iterator[Exchange]:
                 )
 
 
-def infer_tools(steps: list[Step]) -> tuple[list[Step], list[Step]]:
+def infer_tools(steps: list[Step], models: list[Step]) -> tuple[list[Step], list[Step]]:
     """The untraced calls of a run: those made in it, and those from before it that its requests resend."""
-    traced = [step for step in steps if step.kind in ("tool", "step")]
+    traced = sorted((step for step in steps if step.kind in ("tool", "step")), key=_end)
     traced_names = {step.name for step in traced if step.kind == "tool"}
     by_call_id = {step.call_id: step for step in traced if step.call_id}
-    known: Counter[bytes] = Counter()
-    asked: list[Part] = []
     made: list[Step] = []
     earlier: list[Step] = []
-    previous_end = 0
-    for step in steps:
-        if not step.model or any(child.model for child in step.children):
-            continue
+    for exchange, model, since_ns in _first_sightings(models):
+        number = len(made) + len(earlier)
+        recent = traced[
+            bisect_left(traced, since_ns, key=_end) : bisect_right(traced, model.start_ns, key=_end)
+        ]
+        twin = by_call_id.get(exchange.call_id or "")
+        if not exchange.fresh:
+            # What a shortened history has left of a call is not a call of its own.
+            if exchange.name != UNNAMED and not markers.holds_marker(exchange.result, markers.CUT):
+                earlier.append(_step(exchange, model, model.start_ns, number))
+        elif twin and (twin in recent or twin.name == exchange.name):
+            _complete(next((step for step in recent if step.call_id == exchange.call_id), twin), exchange)
+        elif exchange.name not in traced_names and not any(_is_twin(step, exchange) for step in recent):
+            made.append(_step(exchange, model, since_ns or model.start_ns, number))
+    return made, earlier
+
+
+def _first_sightings(models: list[Step]) -> Iterator[tuple[Exchange, Step, int]]:
+    """Each exchange once, with the model call that first carried it and the end of the answer before that."""
+    known: Counter[bytes] = Counter()
+    asked: list[Part] = []
+    unanswered: list[tuple[Any, Any]] = []
+    since_ns = 0
+    for step in models:
+        assert step.model
         here: Counter[bytes] = Counter()
         for exchange in exchanges(_with_calls(step.model.input_messages, asked)):
-            identity = exchange.identity()
+            identity, call = exchange.identity(), (exchange.name, exchange.call_id)
             here[identity] += 1
-            if here[identity] <= known[identity]:
-                continue
-            known[identity] += 1
-            if twin := by_call_id.get(exchange.call_id or ""):
-                _complete(twin, exchange)
-            elif not exchange.fresh and not previous_end:
-                earlier.append(_step(exchange, step, step.start_ns, len(made) + len(earlier)))
-            elif exchange.name not in traced_names and not _has_twin(exchange, traced, previous_end, step):
-                made.append(_step(exchange, step, previous_end or step.start_ns, len(made) + len(earlier)))
-        asked = step.model.tool_calls
-        previous_end = step.end_ns or 1
-    return made, earlier
+            is_answer = exchange.fresh and call in unanswered
+            if is_answer:
+                unanswered.remove(call)
+            if is_answer or here[identity] > known[identity]:
+                known[identity] = max(known[identity], here[identity])
+                yield exchange, step, since_ns
+        if step.status == "ok":  # a request that failed is sent again as it was
+            asked, since_ns = step.model.tool_calls, step.end_ns
+            unanswered = [(call.get("name"), call.get("id") or None) for call in asked]
+
+
+def _end(step: Step) -> int:
+    return step.end_ns
 
 
 def _with_calls(messages: list[Message], asked: list[Part]) -> list[Message]:
@@ -124,15 +146,9 @@ def _result(response: Any) -> Any:
     return decode_attribute(response)
 
 
-def _has_twin(exchange: Exchange, traced: list[Step], since_ns: int, model: Step) -> bool:
-    """Whether a traced function, which the model knows by another name, gave this result just now."""
-    return any(
-        since_ns <= step.end_ns <= model.start_ns
-        and (
-            step.name == exchange.name or (step.kind == "tool" and same_result(step.result, exchange.result))
-        )
-        for step in traced
-    )
+def _is_twin(step: Step, exchange: Exchange) -> bool:
+    """The model may know a traced function by another name."""
+    return step.name == exchange.name or (step.kind == "tool" and same_result(step.result, exchange.result))
 
 
 def same_result(returned: Any, sent: Any) -> bool:

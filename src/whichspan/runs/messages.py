@@ -5,6 +5,7 @@ A message is ``{"role", "parts"}``. A part is ``{"type": "text", "content"}``,
 or something else, which is passed on as it is.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -13,7 +14,10 @@ from whichspan.values.paths import parse_embedded
 Message = dict[str, Any]
 Part = dict[str, Any]
 
-_ROLES = {"model": "assistant", "ai": "assistant", "human": "user", "function": "tool"}
+ROLES = ("system", "developer", "user", "assistant", "tool")
+
+_ALIASES = {"model": "assistant", "ai": "assistant", "human": "user", "function": "tool", "ipython": "tool"}
+_LEFT_OUT = re.compile(r"\[cut:(\d{1,9}) messages\]")
 # Levels of OpenInference's flattened names that add nothing.
 _WRAPPERS = ("message", "message_content", "tool_call")
 
@@ -49,6 +53,12 @@ def text_of(messages: Iterable[Message]) -> str:
     return "\n".join(str(part.get("content", "")) for part in parts_of(messages, "text"))
 
 
+def place_as_sent(messages: list[Message], index: int) -> int:
+    """Where a message stood before the middle of a long history gave way to one marker."""
+    counts = (_LEFT_OUT.fullmatch(text_of([each])) for each in messages[:index] if each["role"] == "system")
+    return index + sum(int(count[1]) - 1 for count in counts if count)
+
+
 def _with_lists(node: Any) -> Any:
     if not isinstance(node, dict):
         return node
@@ -60,8 +70,8 @@ def _with_lists(node: Any) -> Any:
 def _message(message: Any) -> Message:
     if not isinstance(message, dict):  # such as the marker that ends a list that was cut
         return {"role": "user", "parts": [_part(message)]}
-    role = str(message.get("role", "user"))
-    role = _ROLES.get(role, role)
+    role = str(message.get("role", "user")).strip().lower()
+    role = _ALIASES.get(role, role)
     if isinstance(message.get("parts"), list):
         return {**message, "role": role, "parts": [_part(part) for part in message["parts"]]}
     content = message.get("content") or message.get("contents") or message.get("content")

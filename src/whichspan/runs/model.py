@@ -173,7 +173,7 @@ class Run:
 
     @cached_property
     def _inferred(self) -> tuple[list[Step], list[Step]]:
-        return infer_tools(self._recorded) if self.model_calls else ([], [])
+        return infer_tools(self._recorded, self.model_calls) if self.model_calls else ([], [])
 
     def _each(self, key: str) -> Iterator[Any]:
         return (span.attributes[key] for span in self.spans if key in span.attributes)

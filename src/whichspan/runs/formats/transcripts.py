@@ -8,7 +8,7 @@ from typing import Any
 
 from whichspan import attributes as names
 from whichspan.runs.inferred import Exchange, exchanges
-from whichspan.runs.messages import Message, normalise, text_of
+from whichspan.runs.messages import ROLES, Message, normalise, text_of
 from whichspan.runs.span import ERROR, UNTIMED, Span
 from whichspan.values.snapshot import encode, encode_sorted
 
@@ -26,11 +26,12 @@ class Transcripts:
     """Transcripts have no ids or times. Ids come from the content, and times only keep the order."""
 
     def __init__(self) -> None:
+        self.unknown_roles: set[str] = set()
         self._repeats: Counter[bytes] = Counter()
-        self.clock = itertools.count(0, _TICK_NS)
+        self._clock = itertools.count(0, _TICK_NS)
 
     def start_at(self, time_ns: int) -> None:
-        self.clock = itertools.count(time_ns - time_ns % _TICK_NS, _TICK_NS)
+        self._clock = itertools.count(time_ns - time_ns % _TICK_NS, _TICK_NS)
 
     def read(self, document: dict[str, Any]) -> list[Span]:
         written = next(document[key] for key in _MESSAGE_KEYS if isinstance(document.get(key), list))
@@ -40,20 +41,21 @@ class Transcripts:
             if not isinstance(message, dict) or "role" not in message:
                 raise ValueError(f"messages[{number}] should be an object with a role")
         messages = normalise(written)
+        self.unknown_roles |= {message["role"] for message in messages}.difference(ROLES)
         labels = {key: value for key, value in document.items() if isinstance(value, str | int | float)}
         trace_id = self._trace_id(document)
         numbers = (f"{number:016x}" for number in itertools.count(int(trace_id[:12], 16) << 16 | 1))
-        root_id, start_ns = next(numbers), next(self.clock)
+        root_id, start_ns = next(numbers), next(self._clock)
         spans = []
         for name, attributes, failed in _calls(messages, written, labels.get("model")):
             span = Span(
-                trace_id, next(numbers), root_id, name, next(self.clock), next(self.clock), attributes
+                trace_id, next(numbers), root_id, name, next(self._clock), next(self._clock), attributes
             )
             span.status = ERROR if failed else span.status
             spans.append(span)
         run = _run(messages, labels)
         spans.append(
-            Span(trace_id, root_id, None, "invoke_workflow transcript", start_ns, next(self.clock), run)
+            Span(trace_id, root_id, None, "invoke_workflow transcript", start_ns, next(self._clock), run)
         )
         for span in spans:
             span.resource = {"service.name": str(labels.get("service", "transcripts"))}
