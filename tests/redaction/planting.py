@@ -59,6 +59,21 @@ def values(texts):
     )
 
 
+def jumble(chance, depth=0):
+    """A value made of FRAGMENTS, from a ``random.Random``."""
+    kind = chance.choice(
+        ["text", "text", "text", "number", "list", "object", "json"][: 4 if depth > 2 else 7]
+    )
+    if kind == "text":
+        return "".join(chance.choices(FRAGMENTS, k=chance.choice([1, 1, 2, 3, 4, 6, 12])))
+    if kind == "number":
+        return chance.choice([4111111111111111, 0.0109, 78750, -5, None, True])
+    parts = [jumble(chance, depth + 1) for _ in range(chance.randint(1, 3))]
+    if kind == "object":
+        return {"".join(chance.choices(FRAGMENTS, k=chance.randint(1, 3))): part for part in parts}
+    return parts if kind == "list" else json.dumps(parts[0])
+
+
 @st.composite
 def planted(draw):
     """A value, and the text that must not be left of it."""

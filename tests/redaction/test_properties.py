@@ -1,11 +1,12 @@
 import json
+import random
 import string
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.redaction.planting import FRAGMENTS, planted, values
-from tests.support.redaction import STANDARD, Run
+from tests.redaction.planting import FRAGMENTS, jumble, planted
+from tests.support.redaction import STANDARD, Run, redactor
 from whichspan.redaction import personal, rules
 from whichspan.redaction.fields import HINTS, QUALIFIERS
 from whichspan.values.snapshot import snapshot
@@ -21,22 +22,31 @@ def test_a_planted_secret_is_gone_and_the_rest_is_json(case):
     assert secret not in json.dumps(Run()(value), ensure_ascii=False)
 
 
-@settings(max_examples=400)
-@given(planted().map(lambda case: case[0]) | values(near_misses))
-def test_redacting_again_changes_nothing(value):
+def assert_settled(value):
     once = Run().inner.json(snapshot(value))
     assert Run().inner.json(once).decode() == once.decode()
 
 
-@settings(max_examples=500)
-@given(values(near_misses), near_misses)
-def test_the_quick_scans_miss_nothing_that_a_full_look_finds(value, earlier):
-    quick, full = Run(), Run(preset="standard")
-    every_shape = list(range(len(full.redactor.rules._shapes)))
-    full.redactor.rules._triggered = full.redactor.rules.suspect = lambda _data: every_shape
-    for run in (quick, full):
-        run({"token": earlier, "last_name": "Quill"})
-    assert quick(value) == full(value)
+@settings(max_examples=300)
+@given(planted())
+def test_redacting_a_planted_secret_again_changes_nothing(case):
+    assert_settled(case[0])
+
+
+def test_redacting_near_misses_again_changes_nothing():
+    chance = random.Random(0)
+    for _ in range(1000):
+        assert_settled(jumble(chance))
+
+
+def test_the_quick_scans_miss_nothing_that_a_full_look_finds():
+    chance, thorough = random.Random(0), redactor()
+    every_shape = list(range(len(thorough.rules._shapes)))
+    thorough.rules._triggered = thorough.rules.suspect = lambda _data: every_shape
+    for trace_id in range(1, 5000):
+        earlier, data = snapshot({"token": jumble(chance), "last_name": "Quill"}), snapshot(jumble(chance))
+        quick, full = STANDARD.for_run(-trace_id), thorough.for_run(trace_id)
+        assert (quick.json(earlier), quick.json(data)) == (full.json(earlier), full.json(data))
 
 
 @settings(max_examples=400)

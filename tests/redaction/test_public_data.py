@@ -61,6 +61,12 @@ def test_personal_fields_of_tool_results_are_hidden_and_other_values_are_not(con
     assert counts[False, True] <= 0.001 * others
 
 
+def test_redacting_the_messages_again_changes_nothing(conversations):
+    for conversation in conversations:
+        redacted = [message for _, message in conversation]
+        assert redact(redacted) == redacted
+
+
 def test_what_a_tool_identified_is_hidden_in_later_messages(conversations):
     repeated, left = Counter(), Counter()
     for conversation in conversations:

@@ -125,7 +125,9 @@ class Fields(dict[str, str | None]):
         return self[" ".join(words)] if known or words[-1].lower() == "token" else self[words[-1]]
 
     def _classify(self, key: str) -> str | None:
-        words = [word.lower() for word in _words(markers.HIDDEN.sub(" x ", key) if "[" in key else key)]
+        if "[" in key and markers.HIDDEN.search(key):  # it was judged before a part of it was hidden
+            return None
+        words = [word.lower() for word in _words(key)]
         if self.users_keys and any("".join(words[start:]) in self.users_keys for start in range(len(words))):
             return USERS_KEY
         core = list(words)

@@ -6,7 +6,7 @@ They may match too much, which costs a closer look. If they match too little, a 
 from whichspan.redaction.fields import QUALIFIERS, Fields
 from whichspan.redaction.shapes import SPACE
 
-_GAP = '[^A-Za-z0-9"]*'
+_GAP = r"""(?:[^A-Za-z0-9"]|\\")*"""
 _QUOTE = r"""\\*["']"""
 _STEMS = rf"(?i:password|passwd|secret|api{_GAP}key)"
 
