@@ -94,7 +94,7 @@ def print_explanation(explanation: Explanation, source: Source) -> None:
         say(Styled("\nFrom the symptom back to the cause", "bold"))
         _print_chain(explanation.chain)
     if rest := suspects[len(leading) :]:
-        say(Styled("\nLess likely", "bold"))
+        say(Styled("\nIt was made from" if suspects[0].kind == "origin" else "\nLess likely", "bold"))
         for suspect in rest:
             _print_wrapped(suspect.reason)
     if broken := [suspect for suspect in explanation.affected if suspect.kind == "violation"]:

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from whichspan.investigate.differences import is_obscured
+from whichspan.investigate.differences import is_obscured, spell
 from whichspan.investigate.evidence import CIRCUMSTANTIAL
 from whichspan.investigate.flow import Flow, Link, Place, is_within
 from whichspan.investigate.oddities import Oddity
 from whichspan.runs.model import Step
+from whichspan.values.paths import MISSING
 
 _ABOUT_THE_WHOLE = ("violation", "lost")
 
@@ -25,6 +26,7 @@ class Causes:
         self._odd = odd
         self._chances: dict[Step, float] = {}  # for each cause, the least among it and its effects
         self._tainted: dict[Step, Step] = {}  # a step that used something wrong -> the cause
+        self._made_by: dict[tuple[str, str], Step] = {}  # for odd values too plain to follow, such as []
         for step, root in flow.moments:
             if root == "result" and step not in self._chances:
                 self._judge(step, flow.links.get(step, []))
@@ -47,6 +49,8 @@ class Causes:
         inner = (self._tainted.get(child, child) for child in step.children)
         own = self._odd.get(step)
         causes += [cause for cause in inner if cause in self._chances]
+        handed = (_likeness(oddity) for oddity in own or () if oddity.path.startswith("arguments"))
+        causes += [self._made_by[likeness] for likeness in handed if likeness in self._made_by]
         causes = [cause for cause in causes if not own or self._accounts_for(cause, step, own)]
         if causes:
             cause = self._tainted[step] = min(causes, key=self._chances.__getitem__)
@@ -55,6 +59,7 @@ class Causes:
                 self._chances[cause] = min(self._chances[cause], own[0].chance)
         elif own:
             self._chances[step] = own[0].chance
+            self._made_by |= {_likeness(oddity): step for oddity in own if oddity.path.startswith("result")}
 
     def _cause_of(self, source: Place) -> Step | None:
         if source.step in self._tainted:
@@ -74,6 +79,10 @@ class Causes:
         )
 
 
+def _likeness(oddity: Oddity) -> tuple[str, str]:
+    return oddity.kind, spell(oddity.value, 1000)
+
+
 def _spoils(oddity: Oddity, source: Place) -> bool:
     """A fault in the arguments spoils the whole result, and a missing part spoils what is left."""
     if oddity.kind in _ABOUT_THE_WHOLE or (oddity.path.startswith("arguments") and not source.is_given):
@@ -82,7 +91,7 @@ def _spoils(oddity: Oddity, source: Place) -> bool:
 
 
 def upstream_of(flow: Flow, origin: Place) -> set[Step]:
-    """The steps that could have had a hand in a value. A model has read all that came before it."""
+    """The steps that could have had a hand in a value. Where inputs cannot be traced, all earlier ones."""
     found, pending = {origin.step}, [] if origin.is_given else [origin.step]
     ended = [step for step, root in reversed(flow.moments) if root == "result"]
     while pending:
@@ -90,7 +99,8 @@ def upstream_of(flow: Flow, origin: Place) -> set[Step]:
         sources = [link.source for link in flow.links.get(step, ())]
         found.update(source.step for source in sources if source.is_given)
         more = [source.step for source in sources if not source.is_given] + step.children
-        if step.model or not sources or is_obscured(step.arguments):
+        is_worked_out = any(type(place.value) in (int, float) for place in flow.unsourced.get(step, ()))
+        if step.model or is_worked_out or step.arguments is MISSING or is_obscured(step.arguments):
             while ended and ended[-1].end_ns <= step.start_ns:
                 more.append(ended.pop())
         pending += [other for other in dict.fromkeys(more) if other not in found]

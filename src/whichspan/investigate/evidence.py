@@ -26,7 +26,7 @@ _MAX_ODDITIES = 200
 _SEEN_IN_RELATIVES = 5  # how much more natural that makes an oddity
 _MAX_FLOWS = 30
 # An error, a changed answer and an invented argument are often a fault's effect, so they never outrank one.
-CIRCUMSTANTIAL = 0.01
+CIRCUMSTANTIAL = 0.95 * STANDS_OUT
 _INDEX = re.compile(r"\[\d+\]")
 _is_date_or_time = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d|\d\d?:\d\d").match
 _is_id = re.compile(r"(?=.*\d)(?=.*[A-Za-z#])\S{5,64}").fullmatch
@@ -66,15 +66,17 @@ class Evidence:
             found.append(self._raised(step))
         if has_values(step):
             found += self._in_arguments(step)
+            found += self._from_nowhere(step)
+        if has_values(step) and not (step.status == "error" and step.result is not MISSING):
             found += self._in_result(step)
             found += self._changed_answer(step)
-            found += self._from_nowhere(step)
         found = [replace(o, chance=max(o.chance, CIRCUMSTANTIAL)) if o.kind == "error" else o for o in found]
         return sorted((odd for odd in found if odd.chance <= STANDS_OUT), key=lambda odd: odd.chance)
 
     def _raised(self, step: Step) -> Oddity:
         ended_run = self._run.root.error is not None
-        return Oddity("exception", "result", MISSING, 1e-4 if ended_run else STANDS_OUT, str(step.error))
+        told = f"raised {step.error}" if step.result is MISSING else f"failed with {spell(step.result, 200)}"
+        return Oddity("exception", "result", step.result, 1e-4 if ended_run else STANDS_OUT, told)
 
     def _compare(self, value: Any, shape: Shape | None, root: str) -> list[Oddity]:
         found = self._comparison.oddities(value, shape, root) if shape and value is not MISSING else ()

@@ -126,8 +126,10 @@ class Flow:
         return Link(source, use, None if through is source.step else through, is_rounded)
 
     def _is_made_of_known_words(self, value: Any) -> bool:
-        words = _WORD.findall(value.casefold()) if isinstance(value, str) else []
-        return bool(words) and all((word, False) in self._latest for word in words)
+        if not isinstance(value, str):
+            return False
+        spellings = (_WORD.findall(text) for text in (value.casefold(), value.casefold().replace("_", " ")))
+        return any(words and all((word, False) in self._latest for word in words) for words in spellings)
 
     def _offer(self, step: Step, found: list[tuple[str, Any]], is_given: bool) -> None:
         by_model = bool(step.model) and not is_given

@@ -1,6 +1,7 @@
 """Proposes contracts from good runs, reading one run at a time."""
 
 import glob
+import itertools
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from whichspan.policy.schema import name_matches
 from whichspan.runs.model import Run, Step
 from whichspan.values import markers
 
-MIN_CALLS = 8
+MIN_CALLS = 6
 MIN_RUNS = 3
 
 _MAX_OPENINGS = 10
@@ -47,9 +48,11 @@ def learn(
             profile.add(step.name, _values(step, arguments))
             if step.span.scope != names.SCOPE and step.name in profile.calls:
                 foreign.add(step.name)
-            opening = isinstance(step.result, str) and ERROR_OPENING.match(step.result)
-            if opening and len(openings) < _MAX_OPENINGS:
-                openings.add(opening[0])
+        # A failed call teaches nothing else, but a contract would see the words in which it failed.
+        for step in filter(has_values, run.steps):
+            texts = (value for _, value in _values(step, False) if isinstance(value, str))
+            found = (opening[0] for text in texts if (opening := ERROR_OPENING.match(text)))
+            openings.update(itertools.islice(found, max(_MAX_OPENINGS - len(openings), 0)))
         runs_with.update({step.name for step in calls if step.name in profile.calls})
     profile.settle()
     learned.is_partial = profile.is_full
@@ -67,7 +70,9 @@ def learn(
         proposer = Proposer(
             tool=glob.escape(name),
             min_calls=min_calls,
-            error_text=f"^({'|'.join(sorted(openings))})" if openings and gives_text else None,
+            error_text="|".join(f"^{opening}" for opening in sorted(openings))
+            if openings and gives_text
+            else None,
             may_be_text=name in foreign,
         )
         learned.proposals += proposer.propose(root, shape, relatives or shape)

@@ -28,7 +28,7 @@ PRIORS = {
     "negative": Prior(0.1),
     "fraction": Prior(0.1),
     "fine fraction": Prior(0.3),
-    "zero": Prior(0.7),
+    "zero": Prior(0.5),
     "empty": Prior(0.2),
     "fewer items": Prior(0.3),
     "order": Prior(0.1),
@@ -53,6 +53,7 @@ _KIND_WORDS = {
     "array as text": "a list as JSON text",
     "object as text": "an object as JSON text",
 }
+_SMALL_COUNT = 12
 _LEAST_DISTANCE = {False: 0.4, True: 1.0}  # in powers of ten, for a result and for an argument
 
 
@@ -121,11 +122,12 @@ class Comparison:
             wording = f"{subject} is {_NUMBER_WORDS[trait]}"
             yield self._odd(trait, path, value, shape.traits.of(trait), numbers, wording)
         groups = sizes.groups(shape.tallies["sizes"].values())
-        if not (number and groups):
+        is_small_count = "fraction" not in shape.traits and max(abs(number), shape.seen.high) <= _SMALL_COUNT
+        if not (number and groups) or (is_small_count and number == int(number)):
             return
         size = abs(number)
         nearest = min(groups, key=lambda group: sizes.distance(size, group))
-        main = max(groups, key=lambda group: group.calls)
+        main = max(groups, key=lambda group: (group is not nearest, group.calls))
         prior, beyond = PRIORS["magnitude"], sizes.distance(size, nearest)
         found = []
         # Amounts that vary widely trail off towards zero, so a small one has to be further out.
@@ -212,12 +214,13 @@ class Comparison:
         known, keys = shape.tallies["keys"], set(record)
         if not known or markers.holds_marker(list(record)):
             return
-        if path != "arguments":
+        if path.startswith("result"):
             yield from self._order(tuple(record), record, known, path, like)
         alike = total(count for other, count in known.items() if keys == set(other))
         novel = 0.0
         if alike.calls:
-            usual = known.commonest()
+            fuller = (other for other in known if not keys.issuperset(other))
+            usual = max(fuller, key=lambda other: known[other].weight, default=())
             missing, added = [key for key in usual if key not in keys], sorted(keys.difference(usual))
         else:
             missing = [key for key in shape.required() if key not in keys]

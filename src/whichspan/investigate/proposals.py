@@ -8,7 +8,7 @@ from typing import Any
 
 from whichspan.investigate import sizes, traits
 from whichspan.investigate.shape import Shape
-from whichspan.investigate.tally import total
+from whichspan.investigate.tally import Count, total
 from whichspan.investigate.traits import ARRAYS, NUMBERS, OBJECTS, TEXTS
 from whichspan.values import markers
 from whichspan.values.paths import EVERY, extend_path, parse_path
@@ -20,6 +20,7 @@ _NEVER_EMPTY = 12  # and from which a list that was never empty is expected not 
 _SELDOM = 0.05
 _MAX_VARIANTS = 4
 _SMALL_COUNT = 10
+_WELL_ABOVE_ONE = 3
 _DOUBT = "Check this one"
 _LARGEST_TOML_INTEGER = 2**63 - 1
 
@@ -96,9 +97,9 @@ class Proposer:
                 evidence.append("always a number. It looks like an id, so its size is left open.")
             return
         low, high = _bounds(known, is_whole)
-        seen = f"from {shape.seen.low:.10g} to {shape.seen.high:.10g}."
+        seen = f"{'always' if shape.seen.low == shape.seen.high else 'from'} {_span(shape.seen)}."
         if "number as text" in shape.kinds:
-            if "fine fraction" in known.traits or high is None or not 1 <= high < 1e15:
+            if known.traits.of("fine fraction", "odd spelling").calls or high is None or not 1 <= high < 1e15:
                 rules["matches"] = r"^-?\d+(\.\d+)?([eE][-+]?\d+)?$"
             else:
                 sign = "-?" if low < 0 else ""
@@ -109,9 +110,14 @@ class Proposer:
         rules |= {"type": "integer"} if is_whole else {}
         rules |= {"min": low} if high is None else {"min": low, "max": high}
         evidence.append(f"{'whole numbers' if is_whole else 'numbers'} {seen}")
+        smallest = total(known.tallies["sizes"].values()).low
+        if not is_whole and low <= 0 and _WELL_ABOVE_ONE <= smallest < math.inf:
+            # The range has to take in zero, and with it the inverse of every value.
+            rules["schema"] = {"not": {"exclusiveMinimum": 0, "exclusiveMaximum": 0.5}}
+            evidence.append(f"None but zero was smaller in size than {smallest:,.10g}.")
         if len(groups := sizes.groups(shape.tallies["sizes"].values())) > 1:
-            apart = " and ".join(f"{group.low:.4g} to {group.high:.4g}" for group in groups[:3])
-            evidence.append(f"{_DOUBT}: the sizes lie far apart ({apart}). Were all these runs good?")
+            apart = " and ".join(_span(group) for group in groups[:3])
+            evidence.append(f"{_DOUBT}: the sizes lie far apart ({apart}).")
         if depth == 0 and self.may_be_text:
             evidence.append("Read from another tracer: drop this one if the tool returns the number as text.")
 
@@ -142,6 +148,10 @@ class Proposer:
 
 def _calls(shape: Shape) -> str:
     return f"{shape.values:,} value{'s' * (shape.values != 1)}"
+
+
+def _span(numbers: Count) -> str:
+    return " to ".join(dict.fromkeys(f"{bound:,.10g}" for bound in (numbers.low, numbers.high)))
 
 
 def _nesting(path: str) -> int:
@@ -179,7 +189,7 @@ def _bounds(shape: Shape, is_whole: bool) -> tuple[float, float | None]:
         return 0, None
     seen = total(shape.tallies["sizes"].values())
     weight = shape.seen.weight
-    margin = LEAST_MARGIN * 10 ** min(sizes.spread(seen) / math.sqrt(weight + 1), 1) * (1 + 2 / weight)
+    margin = LEAST_MARGIN * 10 ** min(sizes.spread(seen) / math.sqrt(weight + 1) / 2, 1) * (1 + 2 / weight)
     margin = min(margin, MOST_MARGIN)
     is_count = is_whole and seen.low < _SMALL_COUNT
     far = _round(max(seen.high * margin, 5 * _SMALL_COUNT * is_count), ROUND_CEILING)

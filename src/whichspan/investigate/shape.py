@@ -61,6 +61,8 @@ class Shape:
         call.before = of_kind.weight - call.weight  # a trait is one of its kind's values
         if kind in NUMBERS:
             self._add_number(content, call)
+            if kind != "number" and ("e" in value.lower() or (value[0] == "-" and not content)):
+                self.traits.add("odd spelling", call)
         elif kind == "text":
             self._add_text(content, call)
         elif depth < MAX_DEPTH and (kind in OBJECTS or kind in ARRAYS):

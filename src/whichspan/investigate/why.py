@@ -1,5 +1,6 @@
 """Walks a run back from its symptom to the first step whose output was invalid."""
 
+from collections import deque
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any
@@ -68,15 +69,16 @@ def explain(run: Run, baseline: Baseline, value: str | Target | None = None) -> 
     suspects = [_suspect(step, odd[step]) for step in causes.ranked() if step in related]
     elsewhere = [_suspect(step, odd[step]) for step in causes.ranked() if step not in related]
     if wrong and not suspects:
-        suspects = [_origin(places[0], wrong.description)]
+        suspects = [_origin(places[0], wrong.description), *_ingredients(flow, places[0])]
     if suspects:
         if suspects[0].step is run.root and run.root.capture == "final" and run.root.status == "ok":
             suspects[0] = replace(suspects[0], kind="answer")
         suspects = _suppliers(flow, suspects[0]) + suspects
         unseen = [suspect for suspect in _unseen(run, flow, suspects[0]) if suspect.step not in odd]
         explanation.candidates += len(unseen)
-        symptom = max((place.step for place in places), key=lambda step: step.end_ns, default=run.root)
-        explanation.chain = chain(flow, symptom, suspects[0].step)
+        symptom = places[-1].step if places else run.root
+        is_input = suspects[0].kind == "origin" and places[0].is_given
+        explanation.chain = [] if is_input else chain(flow, symptom, suspects[0].step)
         explanation.chain += [Hop(suspect.step, None) for suspect in unseen[:1]]
         suspects = unseen + suspects
     explanation.suspects = (suspects + elsewhere)[:MAX_SUSPECTS]
@@ -112,7 +114,7 @@ def _in_words(step: Step, oddity: Oddity) -> str:
     if oddity.kind == "violation":
         return oddity.evidence or f"{step.name} broke its contract at {oddity.path}."
     if oddity.kind == "exception":
-        return f"{step.name} raised {oddity.evidence}"
+        return f"{step.name} {oddity.evidence}"
     return f"{_fact(step, oddity.path, oddity.value)}; {oddity.evidence}."
 
 
@@ -125,6 +127,21 @@ def _origin(place: Place, typed: str) -> Suspect:
     where = "was given to the run" if place.is_given else "first appears"
     reason = f"{_fact(place.step, place.path, place.value)}; this is where {typed} {where}."
     return Suspect(place.step, place.path, place.value, "origin", reason)
+
+
+def _ingredients(flow: Flow, origin: Place) -> list[Suspect]:
+    """With no evidence against any of them, what a value was made from is all in question; nearest first."""
+    found: dict[Step, Suspect] = {}
+    pending = deque([] if origin.is_given else [origin.step])
+    while pending and len(found) < MAX_SUSPECTS:
+        user = pending.popleft()
+        for link in sorted(flow.links.get(user, ()), key=lambda link: -link.source.step.end_ns):
+            step, path, value, is_given = link.source
+            if not (is_given or step in found):
+                reason = f"{_fact(step, path, value)}, which {user.name} used."
+                found[step] = Suspect(step, path, value, "supplied", reason)
+                pending.append(step)
+    return list(found.values())
 
 
 def _suppliers(flow: Flow, suspect: Suspect) -> list[Suspect]:
