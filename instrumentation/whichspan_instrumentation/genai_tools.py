@@ -2,11 +2,21 @@
 
 from typing import Any
 
-from whichspan.adapter import Patches, Proceed, SilentTracer, around, current_invocation, shares_provider
+from whichspan.adapter import Patches, Proceed, SilentTracer, around, current_invocation, shares_provider, with_current_call
 
 
 def install(module: Any, patches: Patches) -> None:
     patches.wrap(module.ToolInvocation, "__init__", around(_start_tool))
+
+
+def install_langchain(module: Any, patches: Patches) -> None:
+    patches.wrap(module._InvocationManager, "get_parent_context", around(_parent_context))
+
+
+def _parent_context(proceed: Proceed, *_: Any, **__: Any) -> Any:
+    """It makes a context current that it saved when the graph began, which would take a node out of its step."""
+    saved = proceed()
+    return saved and with_current_call(saved)
 
 
 def _start_tool(proceed: Proceed, _tool: Any, /, _tracer: Any, *args: Any, **kwargs: Any) -> Any:

@@ -4,7 +4,6 @@ import inspect
 from types import FrameType, TracebackType
 from typing import Any
 
-from opentelemetry.trace import NoOpTracer
 from pydantic_ai import Agent, DeferredToolRequests, FunctionToolset, exceptions
 from pydantic_ai.capabilities.instrumentation import Instrumentation
 from pydantic_ai.tool_manager import ToolManager
@@ -35,18 +34,22 @@ def install(_module: Any, patches: Patches) -> None:
     patches.wrap(FunctionToolset, "call_tool", around(_call_function))
     patches.wrap(CombinedToolset, "call_tool", around(_call_other))
     patches.wrap(Instrumentation, "wrap_tool_execute", around(_without_its_own_span))
+    patches.wrap(Instrumentation, "on_tool_validate_error", around(_without_its_span_for_a_refusal))
     patches.wrap(ToolManager, "validate_tool_call", around(_validate))
 
 
 async def _validate(proceed: Proceed, _: Any, /, call: Any, **__: Any) -> Any:
     validated = await proceed()
-    if validated.validation_error and not _has_own_spans(validated.ctx):
+    if validated.validation_error:
         Invocation("tool", call.tool_name, call_id=call.tool_call_id).end(validated.validation_error)
     return validated
 
 
-def _has_own_spans(ctx: Any) -> bool:
-    return shares_provider() and not isinstance(ctx.tracer, NoOpTracer)
+async def _without_its_span_for_a_refusal(proceed: Proceed, *_: Any, error: Exception, **__: Any) -> Any:
+    if not shares_provider():
+        return await proceed()
+    proceed.decline()
+    raise error
 
 
 async def _call_function(proceed: Proceed, _: Any, /, name: str, tool_args: Any, ctx: Any, tool: Any) -> Any:
@@ -80,7 +83,7 @@ async def _without_its_own_span(
 ) -> Any:
     if not shares_provider():
         return await proceed()
-    proceed.was_called = True
+    proceed.decline()
     return await handler(args)
 
 

@@ -3,7 +3,7 @@
 from whichspan.contracts.violation import ContractViolation
 from whichspan.tracing.around import Proceed, around
 from whichspan.tracing.failure import CONTROL_FLOW
-from whichspan.tracing.invocation import Invocation, ReportedError, current_invocation, watched
+from whichspan.tracing.invocation import Invocation, ReportedError, current_invocation, watched, with_current_call
 from whichspan.tracing.own_spans import SilentTracer, shares_provider
 from whichspan.tracing.patches import Patches
 
@@ -20,6 +20,7 @@ __all__ = [
     "current_invocation",
     "shares_provider",
     "watched",
+    "with_current_call",
 ]
 
 

@@ -3,6 +3,8 @@
 import asyncio
 import json
 
+import pytest
+
 QUESTION = "What is 100 EUR in INR?"
 
 
@@ -134,7 +136,10 @@ class PydanticAI(Driver):
         return (await self.agent(provider, tools).run(QUESTION, **options)).output
 
     def _stream(self, provider, tools):
-        with self.agent(provider, tools).run_stream_sync(QUESTION) as result:
+        stream = self.agent(provider, tools).run_stream_sync(QUESTION)
+        if not hasattr(stream, "__enter__"):
+            pytest.skip("this version never closes a synchronous stream")
+        with stream as result:
             return result.get_output()
 
     async def _async_stream(self, provider, tools):

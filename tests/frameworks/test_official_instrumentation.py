@@ -11,6 +11,7 @@ from tests.support.tracing import result_of, stored_runs
 from whichspan import attributes as names
 
 from .drivers import LangGraph, OpenAIAgents, told
+from .test_langgraph import WAYS, graph
 
 langchain = pytest.importorskip("opentelemetry.instrumentation.genai.langchain")
 openai_agents = pytest.importorskip("opentelemetry.instrumentation.genai.openai_agents")
@@ -55,3 +56,14 @@ def test_no_call_is_counted_twice(driver, instrumentor, whichspan_first, mode, g
     assert {span.instrumentation_scope.name for span in global_app.spans} > {names.SCOPE}
     (run,) = stored_runs()
     assert (len(run.tools), len(run.model_calls), run.usage.input_tokens) == (2, 3, 33)
+
+
+@pytest.mark.parametrize("run", WAYS.values(), ids=WAYS)
+def test_a_node_stays_in_its_run_and_under_its_contract(run, global_app, request):
+    langchain.LangChainInstrumentor().instrument(tracer_provider=global_app.provider)
+    request.addfinalizer(langchain.LangChainInstrumentor().uninstrument)
+    contract = {"tool": "multiply", "path": "result.total", "comes_from": "look_up:result.rate"}
+    whichspan.instrument({"contract": [contract]}, announce=False)
+    run(graph(), {"amount": 1})
+    with pytest.raises(whichspan.ContractViolation):
+        run(graph(), {"amount": 2})

@@ -16,15 +16,19 @@ class Proceed:
         self._function = function
         self._args = args
         self._kwargs = kwargs
-        self.was_called = False
+        self.is_settled = False
 
     def __call__(self, /, **changed: Any) -> Any:
         return self.using(*self._args, **self._kwargs | changed)
 
     def using(self, /, *args: Any, **kwargs: Any) -> Any:
         """Call it with other arguments altogether."""
-        self.was_called = True
+        self.is_settled = True
         return self._function(*args, **kwargs)
+
+    def decline(self) -> None:
+        """The adapter does the function's work itself, so what is raised from here on is the app's to see."""
+        self.is_settled = True
 
 
 def around(advice: Callable[..., Any]) -> Callable[..., Any]:
@@ -37,7 +41,7 @@ def around(advice: Callable[..., Any]) -> Callable[..., Any]:
     def is_our_fault(error: Exception, proceed: Proceed) -> bool:
         is_blocked = isinstance(error, ContractViolation) or isinstance(error.__cause__, ContractViolation)
         # A dry run must never fall back on the real call.
-        return not (proceed.was_called or is_blocked or process.current.interceptor)
+        return not (proceed.is_settled or is_blocked or process.current.interceptor)
 
     def wrapper(function: Any, instance: Any, args: Any, kwargs: Any) -> Any:
         proceed = Proceed(function, args, kwargs)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
+from contextvars import ContextVar
 from types import TracebackType
 from typing import Any, Self
 
@@ -33,6 +34,9 @@ from whichspan.values.snapshot import snapshot
 _KEY = create_key("whichspan-invocation")
 _MAX_ID_BYTES = 256
 
+# Another instrumentation may swap the whole context on the way down to a tool, whose contracts must still hold.
+_entered: ContextVar[Invocation | None] = ContextVar("whichspan_invocation", default=None)
+
 Arguments = dict[str, Any] | None
 
 
@@ -44,8 +48,16 @@ ReportedError.__qualname__ = "tool_error"  # its ``error.type`` in the conventio
 
 
 def current_invocation() -> Invocation | None:
-    invocation: Any = get_current().get(_KEY)
+    entered = _entered.get()
+    is_waiting = entered and not (entered.started or entered.ended)
+    invocation: Any = entered if is_waiting else get_current().get(_KEY)
     return None if invocation is None or invocation.ended else invocation
+
+
+def with_current_call(context: Context) -> Context:
+    """A context that was saved earlier, brought up to date with the call that is running now."""
+    current = get_current()
+    return Context({**context, **{key: current[key] for key in (_KEY, CALL_KEY) if key in current}})
 
 
 class Invocation:
@@ -91,12 +103,14 @@ class Invocation:
 
     def __enter__(self) -> Self:
         attach(self.context or self._outer)
+        _entered.set(self)
         return self
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: TracebackType | None) -> None:
         # A block may end in another context than it began in, where a token cannot be reset.
         if get_current().get(_KEY) is self:
             attach(self._outer)
+        _entered.set(None)
         self.end(error)
 
     @property
@@ -142,7 +156,7 @@ class Invocation:
         try:
             with under(self.context):
                 if self.stand_in:
-                    return self._stand_in(restore)
+                    return self._stood_in(self.stand_in(), restore)
                 result = proceed()
             self.returned(result, value)
         except BaseException as error:
@@ -161,7 +175,8 @@ class Invocation:
         try:
             with under(self.context):
                 if self.stand_in:
-                    return self._stand_in(restore)
+                    native = self.stand_in()
+                    return self._stood_in(await native if inspect.iscoroutine(native) else native, restore)
                 result = await proceed()
             self.returned(result, value)
         except BaseException as error:
@@ -300,9 +315,7 @@ class Invocation:
         except Exception as fault:
             contain(fault, "recording a refused call")
 
-    def _stand_in(self, restore: Callable[[Any], Any] | None) -> Any:
-        assert self.stand_in
-        native = self.stand_in()
+    def _stood_in(self, native: Any, restore: Callable[[Any], Any] | None) -> Any:
         self.returned(native)
         if self._returns_text and not isinstance(native, str | list):
             native = snapshot(native).decode()
@@ -319,7 +332,7 @@ class Invocation:
     def _as_told(self, blocked: ContractViolation) -> ContractViolation:
         """A violation from deeper down asks for a retry, which would repeat this tool's effect."""
         call = self.call
-        if not (call and call.effect and self.kind == "tool") or blocked.tool == call.name:
+        if not (call and call.effect and self.kind == "tool") or blocked.tool == call.name or not blocked.violations:
             return blocked
         message = retry_message(self.name, blocked.violations, has_run=True, effect=call.effect)
         told = ContractViolation(message, blocked.tool, blocked.path, blocked.value, blocked.rule)
