@@ -22,12 +22,12 @@ _sentences = itertools.cycle([" ".join(_chance.choices(WORDS, k=30)) for _ in ra
 _numbers = itertools.count()
 
 
-def _sentence():
+def sentence():
     return f"On {next(_numbers)}, {next(_sentences)}."
 
 
 def _completion():
-    choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": _sentence()}}
+    choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": sentence()}}
     return "application/json", json.dumps({**_HEAD, "choices": [choice], "usage": _USAGE}).encode()
 
 
@@ -43,7 +43,7 @@ _ENDING = [_chunk({}, "stop", usage=_USAGE), b"data: [DONE]\n\n"]
 
 def _stream():
     return "text/event-stream", iter(
-        [_chunk({"role": "assistant", "content": _sentence()}), *_CHUNKS, *_ENDING]
+        [_chunk({"role": "assistant", "content": sentence()}), *_CHUNKS, *_ENDING]
     )
 
 
@@ -63,7 +63,7 @@ def completions(openai, answer=_completion):
 def _question():
     return {
         "model": "gpt-4o",
-        "messages": [_SYSTEM, {"role": "user", "content": _sentence()}],
+        "messages": [_SYSTEM, {"role": "user", "content": sentence()}],
         "tools": _TOOLS,
     }
 
@@ -82,7 +82,7 @@ def converse(chat):
     """Every fifth turn has a tool's result, and every twentieth an e-mail address in it."""
     messages = [_SYSTEM]
     for turn in range(TURNS):
-        messages.append({"role": "user", "content": _sentence()})
+        messages.append({"role": "user", "content": sentence()})
         if turn % 5 == 0:
             call = {
                 "id": f"call_{turn}",
@@ -90,7 +90,7 @@ def converse(chat):
                 "function": {"name": "track", "arguments": "{}"},
             }
             found = {
-                "notes": [_sentence() for _ in range(4)],
+                "notes": [sentence() for _ in range(4)],
                 "email": None if turn % 20 else f"a{turn}@b.org",
             }
             messages.append({"role": "assistant", "tool_calls": [call]})

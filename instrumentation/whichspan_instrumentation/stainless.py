@@ -77,9 +77,7 @@ class Hooks:
     def _build_request(self, build: Call, client: Any, args: Any, kwargs: Any) -> Any:
         request = build(*args, **kwargs)
         if call := _sending.get():
-            with contextlib.suppress(
-                RuntimeError
-            ):  # the app gave a stream for a body, which is not ours to read
+            with contextlib.suppress(RuntimeError):  # the body is a stream, which is not ours to read
                 call.take_request(request.content)
             if reply := call.intercept():
                 from whichspan.models.playback import as_body

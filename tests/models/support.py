@@ -45,10 +45,11 @@ class Chat:
         return "".join(map(self.piece_of, response)) if stream else self.text_of(response)
 
     async def _ask_async(self, client, turns, stream):
-        response = await self.send(client, turns, stream)
-        return (
-            "".join([self.piece_of(chunk) async for chunk in response]) if stream else self.text_of(response)
-        )
+        async with client:
+            response = await self.send(client, turns, stream)
+            if stream:
+                return "".join([self.piece_of(chunk) async for chunk in response])
+            return self.text_of(response)
 
 
 class Responses(Chat):

@@ -1,6 +1,8 @@
 import base64
 import gzip
 import json
+from pathlib import Path
+from types import SimpleNamespace
 
 import pydantic
 import pytest
@@ -24,6 +26,7 @@ from tests.models.support import (
 from tests.support.providers import Provider, Verbatim, calls, fails, render, says
 from tests.support.tracing import stored_runs, traced
 from whichspan import attributes as names
+from whichspan.tracing.patches import Patches
 
 HELLO = [{"role": "user", "content": "Hello?"}]
 TOKENS = {"input_tokens": 11, "output_tokens": 7}
@@ -400,3 +403,19 @@ def test_uninstrument_and_disable_leave_the_sdk_alone(api):
         api.ask(provider)
 
     assert undone.spans == disabled.spans == []
+
+
+def test_the_documented_adapter_for_another_sdk_works():
+    class Client:
+        host, port = "acme.test", 443
+
+        def chat(self, **request):
+            return json.loads(render(says("Hi."), CHAT.path, request).body)
+
+    page = (Path(__file__).parents[2] / "docs" / "models.md").read_text()
+    exec(page.split("```python")[1].split("```")[0], adapter := {})
+    adapter["install"](SimpleNamespace(Client=Client), Patches())
+    app = traced()
+    Client().chat(model="a-1", messages=HELLO)
+
+    assert (said(app.one("chat a-1")), usage(app.spans[0])) == ("Hi.", TOKENS)

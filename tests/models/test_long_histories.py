@@ -1,3 +1,4 @@
+import contextlib
 import json
 import random
 import sqlite3
@@ -9,12 +10,15 @@ from hypothesis import strategies as st
 
 import whichspan
 from tests.models.support import ANTHROPIC, CHAT, each, inputs, parts, said
+from tests.support.otlp import HttpSink
 from tests.support.providers import Provider, says
 from tests.support.tracing import stored_runs, traced
 from whichspan import attributes as names
 from whichspan.models import history, record
+from whichspan.models.capture import capture_for
 from whichspan.models.shorten import shorten_choices, shorten_history, shorten_parts
-from whichspan.redaction import RunRedactor
+from whichspan.store.store import Store
+from whichspan.tracing import runtime
 from whichspan.values.snapshot import encode
 
 
@@ -119,18 +123,16 @@ def test_shortened_messages_always_fit_and_keep_their_form(messages, limit):
 
 @pytest.mark.parametrize("one_run", [True, False], ids=["one run", "a run for each turn"])
 def test_a_resent_history_is_scanned_and_stored_once(one_run, monkeypatch):
-    scanned = []
-    scan = RunRedactor.json
-    monkeypatch.setattr(
-        RunRedactor, "json", lambda run, data, *more: scanned.append(data) or scan(run, data, *more)
-    )
-
     def converse():
         for number in range(100):
             turns.append(CHAT.user(prose(number)))
             client.post("/chat/completions", body={"model": "m", "messages": turns}, cast_to=object)
 
-    whichspan.instrument({"capture": {"max_value_bytes": 2000}}, announce=False)
+    whichspan.instrument({}, announce=False)
+    rules, scanned = runtime.current.redactor.rules, []
+    rules.suspect(b"so that the scanner is built")
+    scan = rules.suspect
+    monkeypatch.setattr(rules, "suspect", lambda data: scanned.append(data) or scan(data))
     turns = [CHAT.user("Write to ann@example.org")]
     with Provider() as provider:
         client = provider.openai()
@@ -140,15 +142,24 @@ def test_a_resent_history_is_scanned_and_stored_once(one_run, monkeypatch):
     assert texts(last)[1:] == [prose(number) for number in range(100)]
     assert "ann@" not in texts(last)[0]
     assert sum(b"Turn 0:" in data for data in scanned) == 1
+    at_full_price = sum(len(encode(last[:count])) for count in range(2, 102))
+    whichspan.uninstrument()
+    with Store(Path(".whichspan")) as store:
+        assert sum(len(data) for _, data in store.batches()) < at_full_price / 8
     (database,) = [file for file in Path(".whichspan").glob("*.db") if file.name != "index.db"]
-    with sqlite3.connect(database) as store:
-        assert store.execute("SELECT sum(length(data)) FROM pieces").fetchone()[0] < 1.1 * len(encode(last))
+    with contextlib.closing(sqlite3.connect(database)) as tables:
+        assert tables.execute("SELECT sum(length(data)) FROM pieces").fetchone()[0] < 1.1 * len(encode(last))
+
+
+def test_an_endpoint_gets_all_that_fits_on_the_span():
+    with HttpSink() as sink, Provider() as provider:
+        whichspan.instrument({"export": {"endpoint": sink.url, "local": True}}, announce=False)
+        CHAT.ask(provider, [CHAT.user(prose(number)) for number in range(50)])
+        assert whichspan.flush(30)
+        assert len(json.loads(sink.spans()[0].attributes[names.INPUT_MESSAGES])) == 50
 
 
 def test_what_is_remembered_is_bounded(monkeypatch):
-    from whichspan.models.capture import capture_for
-    from whichspan.tracing import runtime
-
     monkeypatch.setattr(history, "MAX_REMEMBERED_BYTES", 40_000)
     app = traced()
     with Provider() as provider:

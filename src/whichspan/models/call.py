@@ -21,6 +21,9 @@ from whichspan.values.snapshot import decode, encode
 
 if TYPE_CHECKING:
     from whichspan.models.reading import Reading
+    from whichspan.tracing.pipeline import Pipeline
+
+_PREVIEW_BYTES = 2048
 
 
 class Route(NamedTuple):
@@ -92,7 +95,7 @@ class ModelCall(Call):
 
     def redacted_request(self) -> Request:
         self.run.settle()
-        content = Content(self._sent(), [], self._capture.history, self.run.redactor)
+        content = Content(self._sent(), [], self._capture.history, self.run)
         return self._as_request(content.system, content.tools, content.messages)
 
     def _sent(self) -> Sent:
@@ -123,7 +126,8 @@ class ModelCall(Call):
 
     def take_wire_reply(self, wire: Json) -> None:
         self._reply = reply = self.route.dialect.reply(wire)
-        self.size += len(encode(reply.messages))
+        if not self.run.sampled:  # it will be held, and memory is accounted for
+            self.size += len(encode(reply.messages))
         self._capture.history.note_calls(reply.messages)
 
     @property
@@ -164,7 +168,7 @@ class ModelCall(Call):
         try:
             sent, reply, redactor = self._sent(), self._reply or Reply(), self.run.redactor
             if self._capture.reads_messages:
-                self._content = Content(sent, reply.messages, self._capture.history, redactor)
+                self._content = Content(sent, reply.messages, self._capture.history, self.run)
             facts = sent.settings() | reply.attributes
             if reply.id:
                 facts[names.RESPONSE_ID] = str(reply.id)
@@ -188,11 +192,16 @@ class ModelCall(Call):
         if content is None:
             return
         if capture.shows_messages:
-            content.record_request(attributes, wholes, pipeline.value_limit)
+            content.record_request(attributes, wholes, self._request_limit(pipeline))
         if capture.shows_messages or (capture.shows_answer and self.is_outermost):
             content.record_reply(attributes, wholes, pipeline.value_limit)
         if self.run.redactor.version:
             attributes[names.KEY_FINGERPRINT] = self.run.runtime.key.fingerprint
+
+    def _request_limit(self, pipeline: Pipeline) -> int:
+        """The store keeps a resent message once. If nobody else reads the span, it need not repeat them."""
+        goes_elsewhere = pipeline.joined or pipeline.destinations.endpoint or self.run.runtime.observers
+        return pipeline.value_limit if goes_elsewhere else min(pipeline.value_limit, _PREVIEW_BYTES)
 
 
 def _each(fact: Any, redact: Any) -> Any:

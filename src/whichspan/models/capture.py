@@ -41,7 +41,7 @@ class Capture:
         self.reads_messages = runtime.pipelines is not None and detail != "calls"
         why_partial = "no_messages" if detail == "values" else detail
         self.attributes = {} if self.shows_messages else {names.CAPTURE: why_partial}
-        self.history = History(ToolRules(runtime))
+        self.history = History(ToolRules(runtime), runtime.redactor)
         self.model_name = functools.lru_cache(maxsize=256)(runtime.redactor.for_run(0).text)
 
 

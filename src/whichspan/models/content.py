@@ -15,7 +15,7 @@ from whichspan.models.shorten import shorten_choices, shorten_history, shorten_p
 from whichspan.values.snapshot import encode
 
 if TYPE_CHECKING:
-    from whichspan.redaction import RunRedactor
+    from whichspan.tracing.run_state import RunState
 
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _items = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -42,8 +42,9 @@ class Sent:
     def settings(self) -> Json:
         """The request's parameters, by attribute name."""
         found: Json = {}
+        by_key = _settings_by_key(self._dialect)
         for key, member in self._members.items():
-            if wanted := _settings_by_key(self._dialect).get(key):
+            if wanted := by_key.get(key):
                 value = {key: read_json(bytes(member))}
                 for path, attribute in wanted:
                     if (setting := _setting(attribute, dig(value, path))) is not None:
@@ -95,12 +96,10 @@ def _setting(attribute: str, value: Any) -> Any:
 class Content:
     """A call's messages, redacted."""
 
-    def __init__(
-        self, sent: Sent | None, replies: list[Message], history: History, redactor: RunRedactor
-    ) -> None:
-        system, tools, messages = sent.entries(history) if sent else ([], [], [])
+    def __init__(self, sent: Sent, replies: list[Message], history: History, run: RunState) -> None:
+        system, tools, messages = sent.entries(history)
         messages = history.with_tools([*messages, *map(Entry, replies)])
-        self.system, self.tools, redacted = history.redact([system, tools, messages], redactor)
+        self.system, self.tools, redacted = history.redact([system, tools, messages], run)
         self.messages = redacted[: len(redacted) - len(replies)]
         self.replies = redacted[len(self.messages) :]
 
@@ -131,6 +130,4 @@ def _record(
         return
     attributes[key] = shorten(messages, limit).decode()
     # Each message is a piece of its own, which the store keeps once for all the calls that sent it.
-    pieces = [b","] * (2 * len(messages) + 1)
-    pieces[0], pieces[1::2], pieces[-1] = b"[", messages, b"]"
-    wholes[key] = pieces
+    wholes[key] = [b"[" + messages[0], *map(b",".__add__, messages[1:]), b"]"]

@@ -6,6 +6,7 @@ A run that has learned values still searches such a message for them, which is f
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -16,12 +17,14 @@ from whichspan.values import markers
 from whichspan.values.snapshot import decode, encode
 
 if TYPE_CHECKING:
-    from whichspan.redaction import RunRedactor
+    from whichspan.redaction import Redactor, RunRedactor
+    from whichspan.tracing.run_state import RunState
 
 MAX_REMEMBERED_BYTES = 16_000_000
 MAX_REMEMBERED_CALLS = 10_000
 
-_ENTRY_BYTES = 400
+_ENTRY_BYTES = 500
+_TOOL_PARTS = frozenset({*CALLS, *RESPONSES})
 _STRUCTURE = ("type", "role", "parts")
 _OWN_KEYS = {"content", "id", "name", "arguments", "response", "finish_reason", "description", "parameters"}
 _MISSHAPEN = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
@@ -36,17 +39,19 @@ class Entry:
         self.original = encode(value)
         self.tools = tools  # whose each response is, if the policy has rules for tools
         self.is_clean = False
-        self.redacted: tuple[RunRedactor | None, int, bytes] = (None, 0, b"")  # by whom, at what version
-        parts = value["parts"] if isinstance(value, dict) else ()
-        self.calls = [(str(part["id"] or ""), str(part["name"])) for part in parts if part["type"] in CALLS]
-        self.responses = [
-            (str(p["id"] or ""), str(p.get("name", ""))) for p in parts if p["type"] in RESPONSES
-        ]
+        self.redacted: tuple[object, int, bytes] = (None, 0, b"")  # for which run, at what version
+        self.calls: list[tuple[str, str]] = []  # each with its id and its tool's name, or "" for none
+        self.responses: list[tuple[str, str]] = []
+        for part in value["parts"] if isinstance(value, dict) else ():
+            if (kind := part["type"]) in _TOOL_PARTS:
+                known = str(part.get("id") or ""), str(part.get("name") or "")
+                (self.calls if kind in CALLS else self.responses).append(known)
 
 
 class History:
-    def __init__(self, rules: ToolRules) -> None:
+    def __init__(self, rules: ToolRules, redactor: Redactor) -> None:
         self._rules = rules
+        self._general = redactor.rules
         self._entries: dict[Any, dict[Any, Entry]] = {}  # by translation, then by what was sent
         self._size = 0
         self._asked: dict[str, str] = {}  # tools by call id, for when the provider keeps the history
@@ -82,32 +87,38 @@ class History:
                 self._asked = dict(list(self._asked.items())[MAX_REMEMBERED_CALLS // 2 :])
             self._asked.update(call for message in messages for call in Entry(message).calls)
 
-    def redact(self, groups: list[list[Entry]], redactor: RunRedactor) -> list[list[bytes]]:
+    def redact(self, groups: list[list[Entry]], run: RunState) -> list[list[bytes]]:
+        redactor, owner = run.redactor, weakref.ref(run)  # entries outlive the run, and must not keep it
         version = redactor.version
-        redacted = [self._redact_all(entries, redactor) for entries in groups]
+        redacted = [self._redact_all(entries, redactor, owner) if entries else [] for entries in groups]
         if redactor.version != version:  # what a later message taught the run may stand in an earlier one
-            redacted = [self._redact_all(entries, redactor) for entries in groups]
+            redacted = [self._redact_all(entries, redactor, owner) if entries else [] for entries in groups]
         return redacted
 
-    def _redact_all(self, entries: list[Entry], redactor: RunRedactor) -> list[bytes]:
+    def _redact_all(self, entries: list[Entry], redactor: RunRedactor, owner: object) -> list[bytes]:
         version = redactor.version
         redacted = []
         for entry in entries:
             by, at, data = entry.redacted
             if entry.is_clean and not version:
                 data = entry.original
-            elif by is not redactor or at != version:
+            elif by is not owner or at != version:
                 if entry.is_clean and not redactor.mentions(entry.original):
                     data = entry.original
                 else:
                     data = self._redact(entry, redactor)
                     version = redactor.version
-                entry.redacted = redactor, version, data
+                entry.redacted = owner, version, data
             redacted.append(data)
         return redacted
 
     def _redact(self, entry: Entry, redactor: RunRedactor) -> bytes:
-        value = decode(entry.original)
+        original = entry.original
+        may_be_ruled = self._rules.exist and (entry.calls or entry.responses)
+        if not (may_be_ruled or self._general.suspect(original) or redactor.mentions(original)):
+            entry.is_clean = True
+            return original
+        value = decode(original)
         holders: list[Json] = [value, *value["parts"]] if type(value) is dict else value
         is_ruled = self._rules.exist and self._apply_tool_rules(holders[1:], entry.tools, redactor)
         # The values go without our own keys, which a policy's ``keys = ["name"]`` does not mean.
@@ -116,7 +127,7 @@ class History:
         redacted = redactor.json(data)
         if redacted is data and not is_ruled:
             entry.is_clean = True
-            return entry.original
+            return original
         for (holder, key), item in zip(places, decode(redacted)[1:], strict=True):
             holder[key] = item if key in _OWN_KEYS else next(iter(item.values()))
         return encode(value)
@@ -127,8 +138,8 @@ class History:
         whose = iter(tools)
         is_ruled = False
         for part in parts:
-            if part.get("type") in (*CALLS, *RESPONSES):
-                tool = str(part["name"]) if part["type"] in CALLS else next(whose, None)
+            if part["type"] in _TOOL_PARTS:
+                tool = str(part.get("name")) if part["type"] in CALLS else next(whose, None)
                 if self._rules.applies_to(tool):
                     self._rules.hide(part, tool, redactor)
                     is_ruled = True
@@ -136,7 +147,7 @@ class History:
 
     def _keep(self, known: dict[Any, Entry], key: Any, entry: Entry) -> Entry:
         size = len(key) + 2 * len(entry.original) + _ENTRY_BYTES
-        if size < MAX_REMEMBERED_BYTES // 8:
+        if size < MAX_REMEMBERED_BYTES // 2:
             self._size += size
             if self._size > MAX_REMEMBERED_BYTES:
                 self._size = size

@@ -11,12 +11,12 @@ from collections.abc import Callable
 from opentelemetry.context import Context
 
 from whichspan.models.call import ModelCall
-from whichspan.models.record import Json, read_json
+from whichspan.models.dialects import Assembly
+from whichspan.models.record import read_json
 from whichspan.tracing.failure import is_failure
-from whichspan.values.snapshot import decode
+from whichspan.values.snapshot import encode
 
 _HELD_BYTES = 256_000
-_data_lines = re.compile(rb"^data: ?(.*)", re.MULTILINE).findall
 _aws_payloads = re.compile(rb'"bytes": ?"([\w+/=]+)"').findall
 
 _unfinished: "weakref.WeakSet[Reading]" = weakref.WeakSet()
@@ -50,7 +50,7 @@ class Reading:
             data = b"".join(self._chunks)
             end = max(data.rfind(b"\n\n"), data.rfind(b"\n\r\n")) + 1
             self._chunks = [data[end:]]
-            self._assembly.add(_events(data[:end]))
+            _add_events(self._assembly, data[:end])
 
     def end(self, error: BaseException | None, exhausted: bool) -> None:
         call = self._call
@@ -62,7 +62,7 @@ class Reading:
             data, self._chunks = b"".join(self._chunks), []
             data = self._unpack(data) if self._unpack else data
             if self._assembly:
-                self._assembly.add(_events(data))
+                _add_events(self._assembly, data)
                 call.take_wire_reply(self._assembly.response())
             else:
                 call.take_response(data)
@@ -78,18 +78,20 @@ def from_aws_frames(data: bytes) -> bytes:
     return b"".join(b"data: %s\n\n" % base64.b64decode(payload) for payload in _aws_payloads(data))
 
 
-def _events(data: bytes) -> list[Json]:
+def _add_events(assembly: Assembly, data: bytes) -> None:
     lines = _data_lines(data)
-    if lines and lines[-1].startswith(b"[DONE]"):
+    if lines and b"[DONE]" in lines[-1][:7]:
         lines.pop()
     try:
-        events = decode(b"[" + b",".join(lines) + b"]")
+        assembly.add(b"[" + b",".join(lines) + b"]")
     except ValueError:  # an event is spread over lines, is not JSON, or was cut off
-        events = []
         for event in data.replace(b"\r\n", b"\n").split(b"\n\n"):
             with contextlib.suppress(ValueError):
-                events.append(read_json(b"\n".join(_data_lines(event))))
-    return [event for event in events if type(event) is dict]
+                assembly.add(encode([read_json(b"\n".join(_data_lines(event)))]))
+
+
+def _data_lines(data: bytes) -> list[bytes]:
+    return [line[5:] for line in data.split(b"\n") if line and line[:5] == b"data:"]
 
 
 @atexit.register

@@ -61,8 +61,11 @@ def shorten_parts(parts: bytes, limit: int) -> bytes:
 
 
 def _shorten_message(data: bytes, limit: int) -> bytes:
-    if len(data) <= limit:
-        return data
+    return data if len(data) <= limit else _cut_message(data, limit)
+
+
+@functools.lru_cache(maxsize=8)  # and so is the first message
+def _cut_message(data: bytes, limit: int) -> bytes:
     message = decode(data)
     parts = message["parts"]
     frame = {key: str(value)[:40] for key, value in message.items() if key in ("role", "finish_reason")}

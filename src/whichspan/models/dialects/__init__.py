@@ -3,13 +3,18 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, Protocol
 
+import msgspec
+
 from whichspan.models.record import Json, Message, Part, Reply
+
+read_events = msgspec.json.Decoder(list[Json]).decode
 
 
 class Assembly(Protocol):
     """Puts a stream's events together."""
 
-    def add(self, events: list[Json]) -> None: ...
+    def add(self, events: bytes) -> None:
+        """Take a JSON list of events. Raises ``ValueError``, having taken none, if it cannot be decoded."""
 
     def response(self) -> Json:
         """What has come so far, as the provider would have sent it unstreamed."""
@@ -52,6 +57,8 @@ def counts(wire: Json | None, paths: Mapping[str, tuple[str, ...]]) -> dict[str,
 
 
 def dig(wire: Any, path: str) -> Any:
+    if "." not in path and type(wire) is dict:
+        return wire.get(path)
     for key in path.split("."):
         if type(wire) is not dict:
             return None

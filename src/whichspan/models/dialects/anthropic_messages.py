@@ -5,7 +5,7 @@ from typing import Any
 
 from whichspan import attributes as names
 from whichspan.models import record
-from whichspan.models.dialects import Dialect, counts
+from whichspan.models.dialects import Dialect, counts, read_events
 from whichspan.models.record import Json, Message, Part, Reply
 
 FINISH_REASONS = {
@@ -114,8 +114,8 @@ class _Assembly:
         self._blocks: dict[int, Json] = {}
         self._pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
 
-    def add(self, events: list[Json]) -> None:
-        for event in events:
+    def add(self, events: bytes) -> None:
+        for event in read_events(events):
             kind = event.get("type")
             if kind == "content_block_delta":
                 if keys := _DELTAS.get(event["delta"]["type"]):

@@ -6,7 +6,7 @@ from typing import Any
 
 from whichspan import attributes as names
 from whichspan.models import record
-from whichspan.models.dialects import Dialect, counts, dig
+from whichspan.models.dialects import Dialect, counts, dig, read_events
 from whichspan.models.record import Json, Message, Part, Reply
 
 FINISH_REASONS = {
@@ -136,8 +136,8 @@ class _Assembly:
         self._parts: defaultdict[int, list[Json]] = defaultdict(list)
         self._finish_reasons: dict[int, str] = {}
 
-    def add(self, events: list[Json]) -> None:
-        for event in events:
+    def add(self, events: bytes) -> None:
+        for event in read_events(events):
             self._response |= event
             for candidate in event.get("candidates") or ():
                 index = candidate.get("index", 0)

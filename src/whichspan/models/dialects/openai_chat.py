@@ -1,7 +1,10 @@
 """OpenAI's chat completions, which many other servers speak too."""
 
 from collections import defaultdict
+from operator import attrgetter
 from typing import Any
+
+import msgspec
 
 from whichspan import attributes as names
 from whichspan.models import record
@@ -45,7 +48,11 @@ class OpenAIChat(Dialect):
         parts = content_parts(content)
         if len(wire) > 2 or not parts:
             thought = wire.get("reasoning_content") or wire.get("reasoning")
-            parts = [*([record.reasoning(thought)] if type(thought) is str else ()), *parts, *_more(wire)]
+            parts = [
+                *([record.reasoning(thought)] if thought and type(thought) is str else ()),
+                *parts,
+                *_more(wire),
+            ]
         message = {"role": role, "parts": parts}
         return message | {"name": wire["name"]} if wire.get("name") else message
 
@@ -116,68 +123,82 @@ def _more(wire: Json) -> list[Part]:
     return parts
 
 
-class _Choice:
-    def __init__(self) -> None:
-        self.texts: dict[str, list[str]] = {key: [] for key in (*_TEXTS, "transcript")}
-        self.calls: list[tuple[Json, list[str]]] = []
-        self.latest: dict[Any, tuple[Json, list[str]]] = {}  # by index
-        self.finish_reason: str | None = None
+# A long answer has thousands of chunks. Decoded as these, they cost far less than as dictionaries.
+class _Delta(msgspec.Struct, gc=False):
+    content: Any = None
+    refusal: Any = None
+    reasoning: Any = None
+    reasoning_content: Any = None
+    audio: Any = None
+    tool_calls: Any = None
+    function_call: Any = None
 
-    def add(self, delta: Json) -> None:
-        for key in _TEXTS:
-            if type(piece := delta.get(key)) is str:
-                self.texts[key].append(piece)
-        if audio := delta.get("audio"):
-            self.texts["transcript"].append(audio.get("transcript") or "")
-        for call in delta.get("tool_calls") or ():
-            self._add_call(
-                call.get("index"), call.get("id"), call.get("function") or call.get("custom") or {}
-            )
-        if called := delta.get("function_call"):
-            self._add_call(None, None, called)
 
-    def _add_call(self, index: Any, call_id: str | None, called: Json) -> None:
-        # Some servers give every call the same index, or none.
-        if index not in self.latest or (
-            call_id and called.get("name") and call_id != self.latest[index][0]["id"]
-        ):
-            self.latest[index] = {"id": call_id}, []
-            self.calls.append(self.latest[index])
-        call, pieces = self.latest[index]
-        call["name"] = call.get("name") or called.get("name")
-        pieces.append(called.get("arguments") or called.get("input") or "")
+class _ChunkChoice(msgspec.Struct, gc=False):
+    index: Any = 0
+    delta: _Delta | None = None
+    finish_reason: Any = None
 
-    def whole(self) -> Json:
-        message: Json = {key: "".join(pieces) or None for key, pieces in self.texts.items()}
-        message["audio"] = {"transcript": message["transcript"]}
-        message["tool_calls"] = [
-            {"id": call["id"], "function": {"name": call["name"], "arguments": "".join(pieces)}}
-            for call, pieces in self.calls
-        ]
-        return {"message": message, "finish_reason": self.finish_reason}
+
+class _Chunk(msgspec.Struct, gc=False):
+    id: Any = None
+    model: Any = None
+    choices: tuple[_ChunkChoice, ...] | None = None
+    usage: Any = None
+    error: Any = None
+
+
+_read_chunks = msgspec.json.Decoder(list[_Chunk]).decode
 
 
 class _Assembly:
     def __init__(self) -> None:
         self._response: Json = {}
-        self._choices: defaultdict[int, _Choice] = defaultdict(_Choice)
+        self._deltas: defaultdict[int, list[_Delta]] = defaultdict(list)  # by choice
+        self._finish_reasons: dict[int, str] = {}
 
-    def add(self, events: list[Json]) -> None:
-        choices = self._choices
-        for event in events:
-            for wire in event.get("choices") or ():
-                choice, delta = choices[wire.get("index") or 0], wire.get("delta") or {}
-                if len(delta) == 1 and type(piece := delta.get("content")) is str:
-                    choice.texts["content"].append(piece)
-                else:
-                    choice.add(delta)
-                if reason := wire.get("finish_reason"):
-                    choice.finish_reason = reason
+    def add(self, events: bytes) -> None:
+        chunks, deltas = _read_chunks(events), self._deltas
+        for chunk in chunks:
+            for choice in chunk.choices or ():
+                deltas[choice.index or 0].append(choice.delta or _Delta())
+                if choice.finish_reason:
+                    self._finish_reasons[choice.index or 0] = choice.finish_reason
         for key in ("id", "model", "usage", "error"):
-            for event in reversed(events):
-                if event.get(key):
-                    self._response[key] = event[key]
-                    break
+            if latest := next(filter(None, map(attrgetter(key), reversed(chunks))), None):
+                self._response[key] = latest
 
     def response(self) -> Json:
-        return self._response | {"choices": [self._choices[index].whole() for index in sorted(self._choices)]}
+        choices = [
+            {"message": _whole(deltas), "finish_reason": self._finish_reasons.get(index)}
+            for index, deltas in sorted(self._deltas.items())
+        ]
+        return self._response | {"choices": choices}
+
+
+def _whole(deltas: list[_Delta]) -> Json:
+    def pieces(key: str) -> list[Any]:
+        return list(filter(None, map(attrgetter(key), deltas)))
+
+    message: Json = {key: "".join([each for each in pieces(key) if type(each) is str]) for key in _TEXTS}
+    message["audio"] = {"transcript": "".join(audio.get("transcript") or "" for audio in pieces("audio"))}
+    calls = [call for listed in pieces("tool_calls") for call in listed]
+    message["tool_calls"] = _whole_calls(calls + [{"function": called} for called in pieces("function_call")])
+    return message
+
+
+def _whole_calls(pieces: list[Json]) -> list[Json]:
+    calls: list[Json] = []
+    by_index: dict[Any, Json] = {}
+    for piece in pieces:
+        called = piece.get("function") or piece.get("custom") or {}
+        call = by_index.get(piece.get("index"))
+        # Some servers give every call the same index, or none.
+        if call is None or (called.get("name") and piece.get("id") not in (None, "", call["id"])):
+            call = by_index[piece.get("index")] = {"id": piece.get("id"), "name": None, "pieces": []}
+            calls.append(call)
+        call["name"] = call["name"] or called.get("name")
+        call["pieces"].append(called.get("arguments") or called.get("input") or "")
+    return [
+        {"id": c["id"], "function": {"name": c["name"], "arguments": "".join(c["pieces"])}} for c in calls
+    ]

@@ -5,7 +5,7 @@ from typing import Any
 
 from whichspan import attributes as names
 from whichspan.models import record
-from whichspan.models.dialects import Dialect, counts, dig
+from whichspan.models.dialects import Dialect, counts, dig, read_events
 from whichspan.models.dialects.openai_chat import content_parts, definition
 from whichspan.models.record import Json, Message, Part, Reply
 
@@ -121,8 +121,8 @@ class _Assembly:
         self._items: dict[int, Json] = {}
         self._deltas: defaultdict[int, list[str]] = defaultdict(list)
 
-    def add(self, events: list[Json]) -> None:
-        for event in events:
+    def add(self, events: bytes) -> None:
+        for event in read_events(events):
             kind = event.get("type")
             if "delta" in event:
                 if "output_index" in event and type(event["delta"]) is str:
