@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import whichspan
+from tests.support.recorded_values import awkward_text, recorded_values
 from tests.support.runs import make_run, tool
 from tests.support.tracing import stored_runs, traced
 from whichspan import attributes as names
@@ -156,26 +157,12 @@ def test_memory_does_not_grow_with_ever_new_keys():
     assert places(profile.shapes["tool", "result"]) <= MAX_PLACES + MAX_FIELDS
 
 
-nasty = st.text(st.sampled_from("ab \"'\\\n\r\t\x00\x1b\x7f#[]*?.=é\u2028😀"), max_size=5)
-scalars = st.one_of(
-    st.none(),
-    st.booleans(),
-    st.integers(-(2**70), 2**70),
-    st.floats(allow_nan=False, allow_infinity=False),
-    nasty,
-    st.sampled_from(
-        ["Error: x", "12", "-0.5", "1e5", "[1]", '{"a": 1}', "[redacted:path]", "[cut:2 more items]"]
-    ),
-)
-values = st.recursive(
-    scalars,
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(nasty | st.just("a"), inner, max_size=3),
-    max_leaves=8,
-)
-
-
 @settings(max_examples=300)
-@given(name=nasty.filter(bool), results=st.lists(values, min_size=1, max_size=4), key=nasty)
+@given(
+    name=awkward_text.filter(bool),
+    results=st.lists(recorded_values, min_size=1, max_size=4),
+    key=awkward_text,
+)
 def test_whatever_was_recorded_the_toml_loads_and_its_own_runs_pass(name, results, key):
     runs = runs_of(results * 3, name) + runs_of([{key: result} for result in results] * 3, "nested")
     proposals = learn(runs, min_calls=1).proposals

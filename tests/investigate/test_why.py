@@ -3,12 +3,18 @@ import json
 import random
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from tests.support.runs import answers, asks, assistant, make_run, model, step, tool, user
+from tests.support.recorded_values import recorded_values
+from tests.support.runs import answers, asks, assistant, make_run, model, step, store_runs, tool, user
 from whichspan.investigate import baseline as baselines
 from whichspan.investigate.baseline import Baseline, gather
+from whichspan.investigate.diff import align
 from whichspan.investigate.why import explain
+from whichspan.policy import load_policy
 from whichspan.runs.source import MemorySource
+from whichspan.runs.sources import open_source
 from whichspan.values import markers
 from whichspan.values.paths import MISSING
 
@@ -292,3 +298,28 @@ def test_the_baseline_reaches_back_past_a_flood_of_runs_that_share_the_fault():
 
     runs = [at(0, n, 80 + n) for n in range(30)] + [at(30, n, 0.0109) for n in range(1000)]
     assert first(explain(runs[-1], gather(MemorySource(runs), runs[-1]))) == ("rate", "result", "magnitude")
+
+
+def test_a_search_of_the_store_for_a_rare_tool_gives_up_in_time(monkeypatch):
+    monkeypatch.setattr(baselines, "_MAX_PASSED_OVER", 20)
+    far, near = (make_run(tool("rare", {}, 1), name="other") for _ in range(2))
+    mentions = [make_run(tool("list_tools", {}, ["rare"]), name="other") for _ in range(30)]
+    run = make_run(tool("rare", {}, 1))
+    store_runs([far, near, *mentions, run])
+    assert not gather(open_source(None, load_policy()), run).runs
+    monkeypatch.setattr(baselines, "_MAX_PASSED_OVER", 200)
+    assert len(gather(open_source(None, load_policy()), run).runs) == 2
+
+
+@settings(max_examples=150)
+@given(st.lists(st.tuples(recorded_values, recorded_values), min_size=2, max_size=4), st.booleans())
+def test_any_values_get_an_answer_that_names_steps_of_the_run(pairs, trusted):
+    *others, run = (
+        make_run(tool("a", {"x": x}, y), step("b", y, x), model([user(str(x))], [asks("a", y)]), result=y)
+        for x, y in pairs
+    )
+    for value in (None, "12"):
+        explanation = explain(run, Baseline(others * 20, trusted=trusted), value)
+        assert {each.step for each in (*explanation.suspects, *explanation.chain)} <= set(run.steps)
+    assert align(run, run).first is None
+    assert len(align(others[0], run).pairs) >= len(run.steps)

@@ -125,16 +125,22 @@ def _print_steps(alignment: Alignment, everything: bool) -> None:
         pairs = [pair for pair in pairs if pair.change != "same"][:_ROWS_SHOWN]
     room = terminal.width() - 24 - max((min(len(pair.step.name), 30) for pair in pairs), default=0)
     say()
-    terminal.table(_row(pair, room) for pair in pairs)
+    said: set[str] = set()
+    terminal.table(_row(pair, room, said) for pair in pairs)
     if len(pairs) < len(alignment.pairs):
         say(Styled(f"  and {len(alignment.pairs) - len(pairs):,} more steps; --all lists them", "dim"))
 
 
-def _row(pair: Pair, room: int) -> list[Text]:
+def _row(pair: Pair, room: int, said: set[str]) -> list[Text]:
     step, detail = pair.step, ""
-    if found := pair.inputs or pair.outputs:
-        before, after = _sides(found[0], max((room - len(found[0].path)) // 2 - 3, 12))
-        detail = f"{found[0].path}: {before} → {after}" + (f" (+{len(found) - 1})" if found[1:] else "")
+    found = pair.inputs or pair.outputs
+    if step.model:  # each request repeats the differences of the ones before it
+        found = [difference for difference in pair.inputs if difference.path not in said] or pair.outputs
+        said.update(difference.path for difference in pair.inputs)
+    if found:
+        path = found[0].path.removeprefix("arguments.")
+        before, after = _sides(found[0], max((room - len(path)) // 2 - 6, 12))
+        detail = f"{path}: {before} → {after}" + (f" (+{len(found) - 1})" if found[1:] else "")
     elif not (pair.a and pair.b) and not step.model:
         detail = wording.arguments(step.arguments, room)
     indent = "  " * min(sum(outer.kind != "other" for outer in step.ancestors()), 6)
