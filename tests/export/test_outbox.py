@@ -195,7 +195,7 @@ def test_memory_is_bounded_and_what_does_not_fit_is_counted(
 
 
 def test_a_stuck_worker_costs_counted_spans_and_never_blocks_a_caller(open_outbox, ended, store, monkeypatch):
-    monkeypatch.setattr(outboxes, "MAX_QUEUED_BYTES", 100_000)
+    monkeypatch.setattr(outboxes, "MAX_BYTES", 100_000)
     entered, released, append = threading.Event(), threading.Event(), Store.append
     monkeypatch.setattr(Store, "append", lambda *args: (entered.set(), released.wait(60), append(*args)))
     outbox = open_outbox()
@@ -246,7 +246,7 @@ def test_the_service_keeps_the_store_to_its_size(open_outbox, ended, store):
     for number in range(100):
         outbox.put(ended(str(number)), {"value": b"x" * 100_000})
         assert outbox.flush(30)
-        assert store.size() < 3_000_000
+        assert store.size() <= 2_000_000
     assert stored_spans(store.folder)[-1].name == "99"
 
 

@@ -9,7 +9,7 @@ import textwrap
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import pytest
@@ -146,8 +146,8 @@ def test_after_kill_9_the_disk_holds_all_but_the_last_moments(http, hanging):
     [
         "time.sleep(600)",
         "while True: work(0)",
-        "import ctypes; mutex = ctypes.create_string_buffer(99); lock = ctypes.CDLL(None).pthread_mutex_lock; "
-        "lock(mutex); say('again'); lock(mutex)",
+        "import ctypes; mutex = ctypes.create_string_buffer(99)\n"
+        "lock = ctypes.CDLL(None).pthread_mutex_lock; lock(mutex); say('again'); lock(mutex)",
     ],
     ids=["asleep", "in a traced call", "stuck in C"],
 )
@@ -264,7 +264,7 @@ def test_forking_at_any_moment_neither_hangs_nor_loses_nor_repeats(kind):
         thread.join()
         say(made)
         """
-    with kind() if kind else suppress() as sink:
+    with kind() if kind else nullcontext() as sink:
         out, _ = run(code, sink)
         assert arrived(sink) == [*range(12), *range(1000, 1000 + int(out))]
 

@@ -2,6 +2,7 @@
 
 import signal
 import threading
+import time
 from collections.abc import Callable
 
 
@@ -22,3 +23,11 @@ def start_thread(name: str, work: Callable[[], None]) -> threading.Thread | None
     except RuntimeError:
         return None
     return thread
+
+
+def wait_until(condition: Callable[[], bool], deadline: Callable[[], float]) -> None:
+    """Polls, since this may run in a signal handler, where a shared lock could be our own thread's."""
+    pause = 0.0005
+    while not condition() and (left := deadline() - time.monotonic()) > 0:
+        time.sleep(min(pause, left))
+        pause = min(pause * 1.5, 0.02)

@@ -76,7 +76,7 @@ class Courier:
 
 
 def _untraced() -> context.Context:
-    """Instrumentations of urllib3 and gRPC honour this key, which OpenTelemetry shares but has not published."""
+    """Instrumentations of urllib3 and gRPC honour this key, which is shared but not published."""
     return context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True, context.Context())
 
 

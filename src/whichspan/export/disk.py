@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -11,7 +12,7 @@ from whichspan.guard import warn_once
 from whichspan.policy import schema
 from whichspan.store.errors import StoreBusy, StoreDamaged, StoreError
 from whichspan.store.folder import DAMAGED_PREFIX, DATABASE
-from whichspan.store.forks import ForkLock
+from whichspan.store.forks import no_fork
 
 if TYPE_CHECKING:
     from whichspan.store.store import Store
@@ -21,8 +22,6 @@ T = TypeVar("T")
 _PATIENCE = 0.25  # seconds to wait for another writer, before going on with other work
 _RETRY_AFTER = 2.0
 _TRIM_EVERY = 60.0
-
-_importing = ForkLock()
 
 
 class Unavailable(Exception):
@@ -37,7 +36,7 @@ class Disk:
         self._warned = False
         self._written = 0
         self._trim_at = 0.0
-        self.retry_at = 0.0  # in the future while the disk is failing
+        self._retry_at = 0.0  # in the future while the disk is failing
 
     def limit_to(self, limits: schema.Store) -> None:
         self._limits = limits
@@ -48,15 +47,21 @@ class Disk:
     def exists(self) -> bool:
         return os.path.exists(self._folder / DATABASE)
 
+    def is_failing(self) -> bool:
+        return time.monotonic() < self._retry_at
+
+    def try_again(self) -> None:
+        self._retry_at = 0
+
     def use(self, action: "Callable[[Store], T]", *, writing: int = 0) -> T:
-        if time.monotonic() < self.retry_at:
+        if self.is_failing():
             raise Unavailable
         try:
             result = self._on_a_sound_store(action)
         except StoreBusy:
             raise Unavailable from None
         except (StoreError, ImportError) as error:  # some builds of Python have no sqlite3
-            self.retry_at = time.monotonic() + _RETRY_AFTER
+            self._retry_at = time.monotonic() + _RETRY_AFTER
             if not self._warned:
                 self._warned = True
                 warn_once(f"{error}. Until then spans are held in memory, and the oldest may be dropped")
@@ -81,11 +86,12 @@ class Disk:
 
     def close(self) -> None:
         if self._store:
-            self._store.close()
+            with suppress(StoreError):
+                self._store.close()
 
     def _on_a_sound_store(self, action: "Callable[[Store], T]") -> T:
         if not self._store:
-            with _importing:
+            with no_fork():
                 from whichspan.store.store import Store
 
                 self._store = self._store or Store(self._folder, self._limits, patience=_PATIENCE)

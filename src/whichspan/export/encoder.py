@@ -1,6 +1,6 @@
 """Gathers spans into OTLP batches, once, for the endpoint and the store alike."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from opentelemetry.sdk.resources import Resource
@@ -9,7 +9,7 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from whichspan.export import spans, wire
 from whichspan.export.drops import count_drop
-from whichspan.export.spans import Attributes
+from whichspan.export.spans import Attributes, Wholes
 from whichspan.export.untrusted import Untrusted
 from whichspan.guard import warn_once
 from whichspan.store.batches import MAX_BATCH_BYTES, Batch, Whole
@@ -17,7 +17,6 @@ from whichspan.store.batches import MAX_BATCH_BYTES, Batch, Whole
 if TYPE_CHECKING:
     from whichspan.redaction import Redactor
 
-Wholes = dict[str, Sequence[bytes]]
 # A resource, a scope, and either the span's bytes, or what ``put`` was given.
 Entry = tuple[Any, Any, bytes | tuple[ReadableSpan, Attributes | None, Wholes | None]]
 
@@ -39,7 +38,7 @@ class Encoder:
                 if resource is not last_resource or scope is not last_scope or group is None:
                     group = groups.setdefault(self._origin(resource, scope), [])
                     last_resource, last_scope = resource, scope
-                group.append(item if type(item) is bytes else self._span(*item, wholes))  # type: ignore[arg-type,call-arg]
+                group.append(item if isinstance(item, bytes) else self._span(*item, wholes))
             except Exception as error:
                 count_drop("unencodable")
                 warn_once(f"a span could not be encoded ({type(error).__name__}), and is dropped")

@@ -51,7 +51,7 @@ class ExitHooks:
                 setattr(module, name, watcher.__wrapped__)
 
     def cover_this_process(self) -> None:
-        """Called with a process's first span. A forked worker leaves by ``os._exit``, which skips ``atexit``."""
+        """Called with the first span. A forked worker leaves by ``os._exit``, which skips ``atexit``."""
         if not self._installed or self._finalizer_pid == os.getpid():
             return
         self._finalizer_pid = os.getpid()

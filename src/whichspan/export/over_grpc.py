@@ -1,6 +1,7 @@
 """OTLP over gRPC."""
 
 from pathlib import Path
+from typing import Any
 
 import grpc
 from google.protobuf.duration_pb2 import Duration
@@ -77,5 +78,5 @@ def _retry_delay(error: grpc.RpcError) -> float | None:
 
 def _fields(message: bytes, number: int) -> list[bytes]:
     """Reading by number saves depending on googleapis-common-protos for two small messages."""
-    fields = UnknownFieldSet(Empty.FromString(message))
+    fields: Any = UnknownFieldSet(Empty.FromString(message))
     return [each.data for each in fields if each.field_number == number and isinstance(each.data, bytes)]

@@ -1,4 +1,4 @@
-"""The thread that talks to the endpoint. What it cannot deliver promptly goes to disk, and is sent from there."""
+"""The thread that talks to the endpoint. What it cannot deliver promptly waits on disk."""
 
 import random
 import threading
@@ -12,6 +12,7 @@ from whichspan.export.courier import Courier, Delivery, packed
 from whichspan.export.disk import Disk, Unavailable
 from whichspan.export.drops import count_drop
 from whichspan.export.endpoint import Endpoint
+from whichspan.export.transport import Answer, Verdict
 from whichspan.guard import warn_once
 from whichspan.store.batches import MAX_BATCH_BYTES, Batch, join
 
@@ -58,7 +59,6 @@ class Sender:
         with self._lock:
             self._held += [(time.monotonic(), batch) for batch in batches]
             self.has_unsaved = True
-        self.start()
         self._wake.put(None)
 
     def hurry(self) -> bool:
@@ -95,9 +95,6 @@ class Sender:
         flying = flight.batch.spans if flight and not flight.rows else 0
         return flying + sum(batch.spans for _, batch in self._held.copy())
 
-    def is_sending(self) -> bool:
-        return self._flight is not None
-
     def _write(self, batches: list[Batch], claim_for: float) -> list[int]:
         size = sum(len(batch.data) for batch in batches)
         return self._disk.use(
@@ -129,7 +126,7 @@ class Sender:
         flight = self._take_held() or self._take_waiting()
         if not flight:
             return False
-        delivery = Delivery(0, [flight.batch], None)  # type: ignore[arg-type]
+        delivery = Delivery(0, [flight.batch], Answer(Verdict.LATER))
         try:
             delivery = self._courier.deliver(flight.batch)
             if delivery.refused:

@@ -4,6 +4,7 @@ This reads the SDK span's private fields, since its public properties copy and l
 all the encoding. If those names move, every span goes by the properties: slower, and still right.
 """
 
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from struct import Struct
 from types import SimpleNamespace
@@ -15,6 +16,7 @@ from opentelemetry.trace import DEFAULT_TRACE_STATE, StatusCode
 from whichspan.export import wire
 
 Attributes = dict[str, Any]
+Wholes = dict[str, Sequence[bytes]]
 
 _UNSET = StatusCode.UNSET
 _SAMPLED = 0x101  # the sampled flag, and that whether the parent is remote is known
@@ -34,7 +36,7 @@ def encode_if_bare(span: Any, attributes: Attributes) -> tuple[object, object, b
     """Resource, scope and bytes, if the span has nothing on it that would need redacting."""
     try:
         if (
-            span._attributes._dict
+            (span._attributes._dict and not span._attributes._dict.keys() <= attributes.keys())
             or span._events._dq
             or span._links._dq
             or span._status._status_code is not _UNSET
@@ -44,6 +46,13 @@ def encode_if_bare(span: Any, attributes: Attributes) -> tuple[object, object, b
         return span._resource, span._instrumentation_scope, _encode(span, name_field(span._name), attributes)
     except Exception:  # the slower way either copes, or counts the drop
         return None
+
+
+def attributes_of(span: Any) -> Mapping[str, Any]:
+    try:
+        return span._attributes._dict  # type: ignore[no-any-return]
+    except AttributeError:
+        return span.attributes or {}
 
 
 def encode(span: ReadableSpan, fields: bytes, attributes: Attributes) -> bytes:

@@ -4,9 +4,7 @@ from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
 from whichspan.export.endpoint import GRPC, Endpoint
-from whichspan.store.forks import ForkLock
-
-_importing = ForkLock()
+from whichspan.store.forks import no_fork
 
 
 class Verdict(Enum):
@@ -31,7 +29,7 @@ class Transport(Protocol):
 
 
 def connect(endpoint: Endpoint) -> Transport:
-    with _importing:
+    with no_fork():
         if endpoint.protocol == GRPC:
             from whichspan.export.over_grpc import GrpcTransport
 

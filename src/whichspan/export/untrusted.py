@@ -8,6 +8,7 @@ from opentelemetry.trace import SpanContext
 
 from whichspan import attributes as names
 from whichspan.export import wire
+from whichspan.export.spans import attributes_of
 from whichspan.values.cut import cut_json, cut_text
 from whichspan.values.snapshot import decode, encode, snapshot
 
@@ -19,7 +20,7 @@ _MAX_NAME_BYTES = 1024
 
 
 class Untrusted:
-    """One span's, or one resource's, foreign parts. ``wholes`` gathers the JSON of attributes that were cut."""
+    """A span's or a resource's foreign parts. ``wholes`` gathers the JSON of attributes that were cut."""
 
     def __init__(self, redactor: "RunRedactor", limit: int) -> None:
         self._redactor = redactor
@@ -37,7 +38,7 @@ class Untrusted:
 
     def span_fields(self, span: ReadableSpan, ours: dict[str, Any]) -> bytes:
         """All but the ids, name, kind, times and the attributes in ``ours``, to which it adds."""
-        theirs = {key: value for key, value in (span.attributes or {}).items() if key not in ours}
+        theirs = {key: value for key, value in attributes_of(span).items() if key not in ours}
         if theirs:
             theirs = self._redactor.span_attributes(theirs)
         was_cut = theirs.pop(names.CUT, None) or ours.get(names.CUT)
@@ -71,7 +72,9 @@ class Untrusted:
 
     def _trace_state(self, context: SpanContext) -> bytes:
         """A marker is not valid there, so an entry with something to hide is left out."""
-        entries = [f"{key}={value}" for key, value in (context.trace_state or {}).items()]
+        if not context.trace_state:
+            return b""
+        entries = [f"{key}={value}" for key, value in context.trace_state.items()]
         return wire.text(3, ",".join(entry for entry in entries if self._redactor.text(entry) == entry))
 
     def _cut(self, field: int, attributes: Mapping[str, Any], wholes: dict[str, bytes]) -> bytes:
@@ -84,7 +87,7 @@ class Untrusted:
         return b"".join(parts)
 
     def _shorten(self, value: Any) -> tuple[str, bytes] | None:
-        """The cut text and the whole JSON. JSON text stays valid; a long list or mapping becomes JSON text."""
+        """The cut text and the whole JSON. JSON text stays valid; a list or mapping becomes JSON."""
         if not isinstance(value, str):
             whole = snapshot(value)
             return cut_json(whole, self._limit).decode(), whole

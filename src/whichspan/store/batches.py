@@ -3,14 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from whichspan.store.forks import ForkLock
+from whichspan.store.forks import no_fork
 
 if TYPE_CHECKING:
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 MAX_BATCH_BYTES = 3_000_000  # a gRPC server takes 4 MiB
-
-_importing = ForkLock()
 
 
 class Batch(NamedTuple):
@@ -62,7 +60,7 @@ def rejected_spans(response: bytes) -> int:
     """How many spans an ``ExportTraceServiceResponse`` owns up to having refused."""
     if len(response) <= 2:  # a plain success is empty, or holds an empty report
         return 0
-    with _importing:
+    with no_fork():
         from google.protobuf.message import DecodeError
         from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
     try:
@@ -72,7 +70,7 @@ def rejected_spans(response: bytes) -> int:
 
 
 def _parse(data: bytes) -> "ExportTraceServiceRequest":
-    with _importing:
+    with no_fork():
         from google.protobuf.message import DecodeError
         from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
     try:

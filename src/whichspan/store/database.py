@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import threading
 import time
 import weakref
 from collections.abc import Iterator, Sequence
@@ -12,12 +13,12 @@ from typing import Any
 
 from whichspan.store.errors import StoreBusy, StoreDamaged, StoreError
 from whichspan.store.folder import DAMAGED_PREFIX, DATABASE, create_private, database_files, prepare_folder
-from whichspan.store.forks import ForkLock
+from whichspan.store.forks import before_fork, no_fork, was_split
 
 FORMAT = 1
 
 _MAX_VARIABLES = 30_000
-_WAL_BYTES = 4_000_000
+_WAL_BYTES = 8_000_000
 
 # Large columns come last, so that reading the others does not walk their pages.
 _SCHEMA = f"""
@@ -56,18 +57,19 @@ class Database:
         self._patience = patience
         self._connection: sqlite3.Connection | None = None
         self._inode: int | None = None
-        this = weakref.ref(self)
-        self._lock = ForkLock(lambda: database._disconnect() if (database := this()) else None)
+        self._lock = threading.RLock()
+        with no_fork():
+            _databases.add(self)
 
     def rows(self, sql: str, *values: object) -> list[Any]:
         """A query's rows; none if there is no store yet."""
-        with self._lock, self._explained():
+        with self._turn():
             connection = self._connect(create=False)
             return connection.execute(sql, values).fetchall() if connection else []
 
     @contextmanager
     def connection(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, self._explained():
+        with self._turn():
             connection = self._connect(create=True)
             assert connection
             yield connection
@@ -79,12 +81,16 @@ class Database:
             yield connection
 
     def close(self) -> None:
-        with self._lock:
+        with self._turn():
             self._disconnect()
+
+    def bytes_on_disk(self) -> int:
+        with self._turn():
+            return sum(file.stat().st_size for file in database_files(self.path) if file.exists())
 
     def set_aside(self) -> None:
         """Move the file that was found damaged into a folder of its own, unless another process has."""
-        with self._lock, self._explained():
+        with self._turn():
             if self._inode is not None and self._inode == _inode(self.path):
                 place = self.path.with_name(f"{DAMAGED_PREFIX}{time.strftime('%Y%m%d-%H%M')}-{self._inode}")
                 with suppress(FileExistsError):
@@ -101,8 +107,6 @@ class Database:
                 connection.close()
 
     def _connect(self, *, create: bool) -> sqlite3.Connection | None:
-        if ForkLock.split:
-            raise StoreError(f"{self.path}: cannot be used by a process that was forked while the disk hung")
         inode = _inode(self.path)
         if self._connection and inode == self._inode:
             return self._connection
@@ -145,7 +149,7 @@ class Database:
                 return False
             self._create(connection)
         connection.executescript(
-            "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = FAST;"
+            "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = FAST; PRAGMA wal_autocheckpoint = 400;"
             f"PRAGMA journal_size_limit = {_WAL_BYTES}"
         )
         return True
@@ -155,7 +159,7 @@ class Database:
         while True:  # SQLite does not wait its turn to change the journal mode
             try:
                 connection.executescript(
-                    "PRAGMA page_size = 8192; PRAGMA synchronous = NORMAL; PRAGMA auto_vacuum = INCREMENTAL;"
+                    "PRAGMA page_size = 16384; PRAGMA synchronous = NORMAL; PRAGMA auto_vacuum = INCREMENTAL;"
                     f"PRAGMA journal_mode = WAL; {_SCHEMA}"
                 )
                 return
@@ -163,6 +167,14 @@ class Database:
                 if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                     raise
                 time.sleep(0.01)
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """This thread's turn with the connection, with errors put in plain words."""
+        if was_split():
+            raise StoreError(f"{self.path}: cannot be used by a process that was forked while the disk hung")
+        with no_fork(), self._lock, self._explained():
+            yield
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -181,7 +193,18 @@ class Database:
             raise StoreError(self._unusable(error)) from None
 
     def _unusable(self, reason: object) -> str:
-        return f"{self.path}: cannot be used ({reason}); check the disk and its permissions, or set WHICHSPAN_DIR"
+        return f"{self.path}: cannot be used ({reason}); check space and permissions, or set WHICHSPAN_DIR"
+
+
+_databases: "weakref.WeakSet[Database]" = weakref.WeakSet()
+
+
+def _close_all() -> None:
+    for database in list(_databases):
+        database._disconnect()
+
+
+before_fork(_close_all)
 
 
 def insert(connection: sqlite3.Connection, sql: str, rows: Sequence[Sequence[object]]) -> None:

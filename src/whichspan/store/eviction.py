@@ -9,7 +9,8 @@ from whichspan.store.batches import select
 from whichspan.store.database import Database, add_drops
 from whichspan.store.folder import INDEX, database_files
 
-_HEADROOM = 0.9  # evicting a little extra makes eviction rare
+# Shares of the size limit. Starting early keeps the file below it, and evicting extra makes eviction rare.
+_EVICT_ABOVE, _EVICT_DOWN_TO = 0.93, 0.88
 _STEP_BYTES = 32_000_000  # at most about this much in a transaction, so that other writers get their turn
 
 _USED = """
@@ -27,16 +28,18 @@ ORDER BY 1"""
 
 def trim(database: Database, max_bytes: int, max_seconds: float) -> int:
     """Returns how many undelivered spans had to go, which the store has counted as drops."""
-    expiry, room = time.time() - max_seconds, max_bytes
+    expiry, room = time.time() - max_seconds, int(max_bytes * _EVICT_ABOVE)
     lost, evicted = 0, False
     while state := database.rows(f"SELECT *, ({_OLDEST}) FROM ({_USED})"):
         [(used, file_bytes, oldest)] = state
         if oldest is None or (used <= room and oldest > expiry):
             if file_bytes > used and (file_bytes > max_bytes or (evicted and file_bytes > 2 * used)):
-                _shrink(database)
+                _run(database, "PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
+            elif database.bytes_on_disk() > max_bytes:
+                _run(database, "PRAGMA wal_checkpoint(TRUNCATE)")
             break
         if used > room:
-            room = int(max_bytes * _HEADROOM)
+            room = int(max_bytes * _EVICT_DOWN_TO)
         with database.transaction() as connection:
             [(used, _)] = connection.execute(_USED).fetchall()  # another process may have been here first
             lost += _evict(connection, _cutoff(connection, oldest, used - room, expiry))
@@ -76,9 +79,9 @@ def _evict(connection: Connection, cutoff: float) -> int:
     return int(lost)
 
 
-def _shrink(database: Database) -> None:
+def _run(database: Database, script: str) -> None:
     with database.connection() as connection:
-        connection.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
+        connection.executescript(script)
 
 
 def _forget_stale_index(database: Database, oldest: float) -> None:

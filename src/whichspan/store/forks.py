@@ -1,64 +1,73 @@
-"""Work that a fork must not split: an open SQLite connection, or an import in a background thread."""
+"""Work that a fork must not split: using an SQLite connection, or importing in a background thread."""
 
 import os
 import threading
-import time
-from collections.abc import Callable
-from types import TracebackType
-from weakref import WeakSet
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
-_PATIENCE = 3.0  # seconds that a fork waits; only a hung disk takes that long
-
-_locks: "WeakSet[ForkLock]" = WeakSet()
-_registry = threading.RLock()
-_held: list["ForkLock"] = []
+_PATIENCE = 10.0  # seconds that a fork waits; only a hung disk takes that long
 
 
-class ForkLock:
-    """A reentrant lock that ``os.fork`` takes too, and then calls ``before_fork`` under."""
+class _Gate:
+    """Any number of threads may be inside at once, or else one may be forking."""
 
-    split = False
-    """True in a child that was forked in mid-work all the same, where SQLite's state cannot be trusted."""
+    def __init__(self) -> None:
+        self.reset()
+        self.was_forced = False
+        self.when_empty: list[Callable[[], None]] = []
 
-    def __init__(self, before_fork: Callable[[], None] | None = None) -> None:
-        self.lock = threading.RLock()
-        self.before_fork = before_fork
-        with _registry:
-            _locks.add(self)
+    def reset(self) -> None:
+        self.changed = threading.Condition()
+        self.inside: Counter[int] = Counter()
+        self.forking: int | None = None
 
-    def __enter__(self) -> None:
-        with _registry:  # so that a thread which takes its lock again and again lets a waiting fork in
-            pass
-        self.lock.acquire()
+    def close(self) -> None:
+        me = threading.get_ident()
+        with self.changed:
+            self.changed.wait_for(lambda: self.forking in (None, me))
+            self.forking = me
+            is_empty = self.changed.wait_for(lambda: not self.inside, _PATIENCE)
+        if is_empty:
+            for action in self.when_empty:
+                action()
 
-    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
-        self.lock.release()
+    def open_in_parent(self) -> None:
+        with self.changed:
+            self.forking = None
+            self.changed.notify_all()
 
-
-def _before() -> None:
-    _registry.acquire()
-    deadline = time.monotonic() + _PATIENCE
-    for each in list(_locks):
-        if each.lock.acquire(timeout=max(deadline - time.monotonic(), 0)):
-            _held.append(each)
-            if each.before_fork:
-                each.before_fork()
-
-
-def _in_parent() -> None:
-    while _held:
-        _held.pop().lock.release()
-    _registry.release()
+    def open_in_child(self) -> None:
+        self.was_forced |= bool(self.inside)
+        self.reset()
 
 
-def _in_child() -> None:
-    global _registry
-    _registry = threading.RLock()
-    for each in _locks:
-        each.lock = threading.RLock()
-        if each.before_fork and each not in _held:
-            ForkLock.split = True
-    _held.clear()
+_gate = _Gate()
+
+
+@contextmanager
+def no_fork() -> Iterator[None]:
+    """A fork waits until the block is over. Blocks may nest."""
+    me = threading.get_ident()
+    with _gate.changed:
+        _gate.changed.wait_for(lambda: me in _gate.inside or _gate.forking in (None, me))
+        _gate.inside[me] += 1
+    try:
+        yield
+    finally:
+        with _gate.changed:
+            _gate.inside -= Counter([me])
+            _gate.changed.notify_all()
+
+
+def was_split() -> bool:
+    """Whether this process was forked in the middle of such a block all the same."""
+    return _gate.was_forced
+
+
+def before_fork(action: Callable[[], None]) -> None:
+    """``action`` runs while no other thread is in a ``no_fork`` block."""
+    _gate.when_empty.append(action)
 
 
 def in_forked_child(action: Callable[[], None]) -> None:
@@ -67,4 +76,6 @@ def in_forked_child(action: Callable[[], None]) -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before, after_in_parent=_in_parent, after_in_child=_in_child)
+    os.register_at_fork(
+        before=_gate.close, after_in_parent=_gate.open_in_parent, after_in_child=_gate.open_in_child
+    )

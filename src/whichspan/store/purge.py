@@ -62,10 +62,8 @@ def _erase(connection: Connection, table: str, columns: str, ids: set[bytes]) ->
         if kept.spans == spans:
             continue
         if kept.spans:
-            connection.execute(
-                f"INSERT INTO {table} ({columns}, data, spans) SELECT {columns}, ?, ? FROM {table} WHERE id = ?",
-                (*kept, row),
-            )
+            rewritten = f"SELECT {columns}, ?, ? FROM {table} WHERE id = ?"
+            connection.execute(f"INSERT INTO {table} ({columns}, data, spans) {rewritten}", (*kept, row))
         connection.execute(f"DELETE FROM {table} WHERE id = ?", (row,))
         erased += spans - kept.spans
     return erased

@@ -39,7 +39,8 @@ def read(database: Database, trace_id: str, span_id: str, attribute: str) -> byt
             places (at) AS (
                 SELECT 1 UNION ALL
                 SELECT at + {_DIGEST_BYTES} FROM places, whole WHERE at + {_DIGEST_BYTES} <= length(digests))
-            SELECT at, data FROM places, whole LEFT JOIN pieces ON digest = substr(digests, at, {_DIGEST_BYTES})""",
+            SELECT at, data FROM places, whole
+            LEFT JOIN pieces ON digest = substr(digests, at, {_DIGEST_BYTES})""",
         trace_id,
         span_id,
         attribute,
