@@ -6,7 +6,7 @@ from opentelemetry.sdk.trace import TracerProvider
 
 from tests.support.runs import answers, asks, assistant, call, make_run, make_trace, model, step, tool, user
 from whichspan.runs.model import Run, Usage
-from whichspan.runs.span import from_sdk
+from whichspan.runs.span import Event, from_sdk
 from whichspan.values.paths import MISSING
 
 
@@ -133,6 +133,25 @@ OPENAI_CALL = {"id": "call_1", "function": {"name": "fx_rate", "arguments": '{"b
 def test_messages_of_every_convention_read_alike(attributes):
     run = make_trace(call("llm", {"gen_ai.request.model": "m", **attributes}))
     assert run.model_calls[0].model.input_messages == [asks("fx_rate", {"base": "EUR"}), answers("0.0109")]
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        {"gen_ai.user.message": {"content": "hi"}, "gen_ai.choice": {"message": '[{"text": "hello"}]'}},
+        {
+            "gen_ai.content.prompt": {"gen_ai.prompt": '[{"role": "user", "content": "hi"}]'},
+            "gen_ai.content.completion": {"gen_ai.completion": '[{"role": "assistant", "content": "hello"}]'},
+        },
+    ],
+)
+def test_messages_may_be_in_events(events):
+    [span] = make_trace(call("chat", {"gen_ai.request.model": "m"})).spans
+    span.events = tuple(Event(name, 0, attributes) for name, attributes in events.items())
+    assert Run([span]).root.values() == {
+        "arguments": {"messages": [user("hi")]},
+        "result": [assistant("hello")],
+    }
 
 
 class TestHandWrittenLoops:

@@ -4,7 +4,7 @@ import json
 import math
 
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 from tests.support.runs import call, make_trace
@@ -57,6 +57,7 @@ def test_a_number_is_never_missed(number, wrap):
 
 
 @settings(max_examples=400)
+@example(0.0006, ".17g", "1", "", json.dumps)
 @given(numbers, spellings, neighbours, neighbours, wrappings)
 def test_a_number_in_text_is_never_missed(number, spelling, before, after, wrap):
     text = before + format(number, spelling) + after

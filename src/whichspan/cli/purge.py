@@ -84,7 +84,7 @@ def command(
         verb = "Erased" if erase else "Would erase"
         say(f"{verb} {plural(len(erasable.trace_ids), 'run')} from {source.description}.")
     if erase:
-        note("Copies in Jaeger, in exported files and in golden cases are not touched.")
+        note("Copies in Jaeger, exported files, golden cases and notes are not touched.")
     if not erasable.trace_ids:
         note(Styled("No runs match, so nothing was erased.", "bold"))
         options.say_searched(source, query)

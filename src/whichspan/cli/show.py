@@ -60,8 +60,8 @@ def command(
         documents = [step_document(step, run.timed) for step in steps]
         terminal.print_json({**run_summary(run), "link": source.link(run.trace_id), "steps": documents})
     else:
-        _print_heading(run)
-        page = _Page(run, whole=full or span is not None)
+        print_heading(run)
+        page = Page(run, whole=full or span is not None)
         if span is None:
             page.print_tree(everything)
         else:
@@ -74,7 +74,7 @@ def command(
     options.say_notes(source)
 
 
-def _print_heading(run: Run) -> None:
+def print_heading(run: Run) -> None:
     say(
         Styled(one_line(run.name), "bold"),
         "  ",
@@ -98,7 +98,7 @@ def _print_heading(run: Run) -> None:
         say(Styled(one_line(line), "dim"))
 
 
-class _Page:
+class Page:
     def __init__(self, run: Run, whole: bool) -> None:
         self._run = run
         self._whole = whole

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from whichspan.investigate.find_places import Place, Places
+from whichspan.investigate.find_repeats import Calls
 from whichspan.investigate.find_targets import Target, exactly
 from whichspan.runs.coverage import Coverage
-from whichspan.runs.inferred import same_result
 from whichspan.runs.messages import place_as_sent
 from whichspan.runs.model import Run, Step
 from whichspan.runs.query import EVERYTHING, Query
@@ -58,20 +58,18 @@ def find(
     """``limit`` stops the search after so many runs with a hit, newest first."""
     target = exactly(target) if isinstance(target, str) else target
     findings = Findings()
-    found: list[tuple[tuple[int, int], list[Hit]]] = []
-    calls = _Calls()
+    found: list[tuple[tuple[int, int], list[tuple[str, Hit]]]] = []
+    calls = Calls()
     for run in source.search(query, target.sieve, findings.coverage):
-        pairs = list(_search(run, target))
-        if pairs and len(found) == limit:
-            findings.complete = False
-            break
-        if pairs:
-            found.append((newest_first(run), [hit for _, hit in pairs]))
-            calls.add(run, pairs)
+        if pairs := list(_search(run, target)):
+            if len(found) == limit:
+                findings.complete = False
+                break
+            found.append((newest_first(run), [(step.span_id, hit) for step, hit in pairs]))
+            calls.add(run, {step for step, _ in pairs})
+    found.sort(key=lambda each: each[0])
     repeats = calls.repeats()
-    hits = [
-        hit for _, hits in sorted(found, key=lambda each: each[0]) for hit in hits if id(hit) not in repeats
-    ]
+    hits = (hit for _, hits in found for step_id, hit in hits if (hit.trace_id, step_id) not in repeats)
     findings.hits = sorted(hits, key=lambda hit: hit.role != "origin")
     return findings
 
@@ -146,45 +144,3 @@ def _shows_its_inputs(step: Step) -> bool:
     if step.arguments is MISSING or step.capture or step.is_cut("arguments"):
         return False
     return not any(child.capture or child.is_cut("result") for child in step.children)
-
-
-class _Calls:
-    """Tells apart the tool calls that a conversation's later runs repeat from those that happened again."""
-
-    def __init__(self) -> None:
-        self._inferred: list[tuple[Step, bool, list[Hit]]] = []
-        self._traced: dict[str, list[Step]] = {}
-
-    def add(self, run: Run, pairs: list[tuple[Step, Hit]]) -> None:
-        by_step: dict[Step, list[Hit]] = {}
-        for step, hit in pairs:
-            by_step.setdefault(step, []).append(hit)
-        for step, hits in by_step.items():
-            if step.seen_in:
-                self._inferred.append((_detached(step), step in run.history, hits))
-            elif step.kind in ("tool", "step"):
-                self._traced.setdefault(step.name, []).append(_detached(step))
-
-    def repeats(self) -> set[int]:
-        """The ids of the hits that tell of a call which another hit tells of better."""
-        repeats: set[int] = set()
-        told: dict[tuple[str, str | None], list[Step]] = {}
-        for step, is_history, hits in sorted(self._inferred, key=lambda each: (each[1], each[0].end_ns)):
-            same_id = told.setdefault((step.name, step.call_id), [])
-            resent = is_history and any(other.result == step.result for other in same_id)
-            if resent or any(_is_twin(step, other, is_history) for other in self._traced.get(step.name, ())):
-                repeats.update(map(id, hits))
-            else:
-                same_id.append(step)
-        return repeats
-
-
-def _is_twin(inferred: Step, traced: Step, is_history: bool) -> bool:
-    """Outside a declared run each call is a trace of its own, so a tool's span is not beside the request."""
-    related = is_history or traced.span.parent_id is None or (traced.call_id or 0) == inferred.call_id
-    return related and traced.end_ns <= inferred.end_ns and same_result(traced.result, inferred.result)
-
-
-def _detached(step: Step) -> Step:
-    """Without its tree, so that the rest of the run can be freed."""
-    return Step(step.span)

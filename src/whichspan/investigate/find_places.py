@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from whichspan.investigate.find_targets import SAME, Target
 from whichspan.values.paths import MISSING, extend_path, parse_embedded
+from whichspan.values.snapshot import encode
 
 # A key like this names a field. Any other, such as "EUR" or "card_1234", is data.
 _is_field_name = re.compile(r"[a-z_][A-Za-z_]*\d?").fullmatch
@@ -27,10 +28,16 @@ class Places:
         self._known: dict[str, list[Place]] = {}
 
     def within(self, value: Any) -> list[Place]:
+        try:
+            return self._within(value)
+        except RecursionError:  # another tracer's value, nested hundreds deep, must not end the whole search
+            return self._in_scalar(value if isinstance(value, str) else encode(value).decode())
+
+    def _within(self, value: Any) -> list[Place]:
         if isinstance(value, str):
             if value not in self._known:
                 inner = parse_embedded(value)
-                self._known[value] = self._in_scalar(value) if inner is value else self.within(inner)
+                self._known[value] = self._in_scalar(value) if inner is value else self._within(inner)
             return self._known[value]
         if isinstance(value, dict):
             return list(self._in_object(value))
@@ -38,7 +45,7 @@ class Places:
             return [
                 place._replace(path=f"[{index}]{place.path}")
                 for index, item in enumerate(value)
-                for place in self.within(item)
+                for place in self._within(item)
             ]
         return [] if value is MISSING else self._in_scalar(value)
 
@@ -47,7 +54,7 @@ class Places:
             first = next(key for key, item in members.items() if item == self._name_parts[0])
             yield Place(extend_path("", first), members[first], members[first], SAME)
         for key, item in members.items():
-            places = self.within(item)
+            places = self._within(item)
             if not places and not _is_field_name(key):
                 places = self._in_scalar(key)
             for place in places:

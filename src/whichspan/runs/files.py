@@ -24,6 +24,7 @@ MAX_TOTAL_BYTES = 2_000_000_000  # everything that one command reads, after deco
 
 FORMATS = "OTLP JSON, Jaeger JSON, a Tempo export, echo lines or chat transcripts"
 
+_LEAST_LINE_COST = 100  # so that the limit also bounds the time that a file of empty lines can take
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".log", ".txt", ".gz")
 # Keys around the traces in Jaeger's version 3 answer, in Tempo's API, and in tau2-bench's results.
 _ENVELOPES = ("result", "trace", "simulations")
@@ -117,7 +118,7 @@ class _Reader:
     def _lines(self, path: Path, stream: IO[bytes] | gzip.GzipFile) -> Iterator[tuple[int, str]]:
         doing = f"Reading lines of {path.name}"
         for number, line in enumerate(iter(lambda: stream.readline(MAX_DOCUMENT_BYTES + 1), b""), 1):
-            self._room -= len(line)
+            self._room -= max(len(line), _LEAST_LINE_COST)
             if len(line) > MAX_DOCUMENT_BYTES:
                 raise _too_long(f"{path}, line {number}")
             if self._room < 0:
@@ -136,7 +137,7 @@ class _Reader:
         stray: InputError | None = None
         torn: list[int] = []
         for number, line in lines:
-            if line.isspace() or not line:
+            if line.isspace() or not line or (stray and "{" not in line):
                 continue
             place = f"{path}, line {number}"
             marked = None if _opens_document(line) else echo.START.search(line)

@@ -148,14 +148,15 @@ def _result(response: Any) -> Any:
 
 def _is_twin(step: Step, exchange: Exchange) -> bool:
     """The model may know a traced function by another name."""
-    return step.name == exchange.name or (step.kind == "tool" and same_result(step.result, exchange.result))
-
-
-def same_result(returned: Any, sent: Any) -> bool:
-    """Whether ``sent`` is what an app would tell a model after a tool had ``returned`` this."""
-    return returned is not MISSING and (
-        sent in (returned, decode_attribute(returned)) or sent == str(returned)
+    return step.name == exchange.name or (
+        step.kind == "tool" and encode_sorted(exchange.result) in as_sent(step.result)
     )
+
+
+def as_sent(returned: Any) -> set[bytes]:
+    """The ways in which an app would tell a model that a tool had ``returned`` this, as sorted JSON."""
+    forms = () if returned is MISSING else (returned, decode_attribute(returned), str(returned))
+    return set(map(encode_sorted, forms))
 
 
 def _complete(step: Step, exchange: Exchange) -> None:

@@ -136,11 +136,12 @@ def _read(answer: Any) -> Iterable[Span]:
 
 
 def _headers(url: str, settings: Jaeger) -> dict[str, str]:
-    """The policy's login goes only to the Jaeger that the policy names, if it names one."""
+    """The policy's login goes only to the Jaeger that it names; by default, to any on this machine."""
     given, named = urlsplit(url), urlsplit(settings.url)
     same = urlsplit(base_url(url))[:2] == urlsplit(base_url(settings.url))[:2]
+    same |= settings.url == Jaeger().url and given.hostname in ("localhost", "127.0.0.1", "::1")
     headers = {"accept": "application/json", "accept-encoding": "gzip"}
-    for name, value in settings.headers.items() if same or settings.url == Jaeger().url else ():
+    for name, value in settings.headers.items() if same else ():
         try:
             headers[name.lower()] = Template(value).safe_substitute(_Environment()).strip()
         except LookupError as error:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 from whichspan import attributes as names
@@ -35,7 +36,7 @@ class Run:
     @cached_property
     def steps(self) -> list[Step]:
         """Every step in the order of starting, including tool calls known only from a model's messages."""
-        before: dict[str, list[Step]] = {}
+        before: dict[Step, list[Step]] = {}
         for step in self._inferred[0]:
             assert step.seen_in
             # It goes beside the model call, outside any other model span that wraps that one.
@@ -43,10 +44,15 @@ class Run:
             while model.parent and model.parent.kind == "model":
                 model = model.parent
             step.parent = model.parent
-            siblings = model.parent.children if model.parent else self._tops
-            siblings.insert(siblings.index(model), step)
-            before.setdefault(model.span_id, []).append(step)
-        return [each for step in self._recorded for each in (*before.get(step.span_id, ()), step)]
+            before.setdefault(model, []).append(step)
+
+        def joined(steps: list[Step]) -> list[Step]:
+            return [each for step in steps for each in (*before.get(step, ()), step)]
+
+        for parent in {model.parent for model in before}:
+            siblings = parent.children if parent else self._tops
+            siblings[:] = joined(siblings)
+        return joined(self._recorded)
 
     @property
     def history(self) -> list[Step]:
@@ -156,8 +162,10 @@ class Run:
     def model_calls(self) -> list[Step]:
         """One step for each request, where several instrumentations wrapped it in spans of their own."""
         models = [step for step in self._recorded if step.kind == "model"]
-        wrappers = {outer.span_id for step in models for outer in step.ancestors()}
-        return [step for step in models if step.span_id not in wrappers]
+        wrappers: set[Step] = set()
+        for step in models:
+            wrappers.update(takewhile(lambda outer: outer not in wrappers, step.ancestors()))
+        return [step for step in models if step not in wrappers]
 
     @property
     def usage(self) -> Usage:

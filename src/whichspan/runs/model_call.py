@@ -1,5 +1,6 @@
 """What a model span says, in the GenAI conventions old and new, OpenInference, OpenLLMetry or Google ADK."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -8,11 +9,25 @@ from typing import Any
 from whichspan import attributes as names
 from whichspan.conventions import OPENINFERENCE_KIND, decode_attribute, first_key
 from whichspan.runs.messages import Message, Part, normalise, parts_of, text_of, unflatten
+from whichspan.runs.span import Event
+from whichspan.values.paths import parse_embedded
 
 ADK_REQUEST = "gcp.vertex.agent.llm_request"
 ADK_RESPONSE = "gcp.vertex.agent.llm_response"
 
 _OPERATIONS = ("chat", "generate_content", "text_completion", "embeddings", "fetch_response")
+_CONTENT_EVENTS = (
+    "gen_ai.content.prompt",
+    "gen_ai.content.completion",
+    "gen_ai.client.inference.operation.details",
+)
+_CONTENT_KEYS = (
+    "gen_ai.prompt",
+    "gen_ai.completion",
+    names.INPUT_MESSAGES,
+    names.OUTPUT_MESSAGES,
+    names.SYSTEM_INSTRUCTIONS,
+)
 _MODEL_KEYS = (names.REQUEST_MODEL, "llm.model_name", "embedding.model_name", names.RESPONSE_MODEL)
 _USAGE_KEYS = (
     (names.INPUT_TOKENS, "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),
@@ -61,6 +76,26 @@ def is_model_span(attributes: Mapping[str, Any]) -> bool:
     if kind := attributes.get(OPENINFERENCE_KIND):
         return kind in ("LLM", "EMBEDDING")
     return names.REQUEST_MODEL in attributes or "llm.request.type" in attributes
+
+
+def messages_in_events(events: Iterable[Event]) -> dict[str, Any]:
+    """Older conventions put messages in events. This gives them as the attributes that came later."""
+    found: dict[str, Any] = {}
+    for event in events:
+        body = {key: parse_embedded(value) for key, value in event.attributes.items()}
+        if event.name in _CONTENT_EVENTS:
+            found |= {
+                key: value if isinstance(value, list) else [value]
+                for key, value in body.items()
+                if key in _CONTENT_KEYS
+            }
+        elif role := re.fullmatch(r"gen_ai\.(\w+)\.message", event.name):
+            found.setdefault("gen_ai.prompt", []).append({"role": role[1], **body})
+        elif event.name == "gen_ai.choice":
+            message = body.get("message")
+            message = message if isinstance(message, dict) else {"content": message}
+            found.setdefault("gen_ai.completion", []).append({"role": "assistant", **body, **message})
+    return found
 
 
 class ModelCall:

@@ -96,10 +96,10 @@ class Export:
                 )
             self.runs += 1
             self.spans += len(run.spans)
-            yield _redact_run(run, redactor)
+            yield redact_run(run, redactor)
 
 
-def _redact_run(run: Run, redactor: Redactor) -> list[Span]:
+def redact_run(run: Run, redactor: Redactor) -> list[Span]:
     hiding = redactor.for_run(int(run.trace_id, 16))
     spans = [_made_whole(span) for span in sorted(run.spans, key=lambda span: span.end_ns)]
     redacted = [_redact_span(span, redactor, hiding) for span in spans]

@@ -4,6 +4,7 @@ A sieve may let through too much, as each run that passes is then read properly.
 """
 
 import functools
+import math
 import re
 import struct
 from collections.abc import Callable, Iterable
@@ -63,7 +64,7 @@ def for_number(number: Decimal) -> Sieve | None:
         return None
     size = number.copy_abs()
     # Written with more digits than a double holds, it still reads as the same number.
-    overlong = {_leading_digits(size), _leading_digits(Decimal(float(size)))}
+    overlong = {_leading_digits(Decimal(math.nextafter(float(size), towards))) for towards in (0, math.inf)}
     forms = [_written(form) for form in {size, Decimal(repr(float(size)))}]
     search = _compile(b"|".join([*(in_words for in_words, _ in forms), *overlong])).search
     in_span = {pattern for _, in_bytes in forms for pattern in in_bytes} | overlong | _as_field(number)

@@ -56,8 +56,8 @@ def _store_at(where: str) -> Path | None:
     path = Path(os.path.expanduser(where)).absolute()
     if not where or not (where == "-" or path.exists()):
         if re.fullmatch(r"(.*@)?[\w.-]+:\d+(/.*)?", where):
-            raise InputError("--from: start the address of Jaeger with http:// or https://")
-        raise InputError(f"--from: no such file or folder: {where!r}; give one, a Jaeger URL, or 'jaeger'")
+            raise InputError("start the address of Jaeger with http:// or https://")
+        raise InputError(f"no such file or folder: {where!r}; give one, a Jaeger URL, or 'jaeger'")
     if path.name == DATABASE:
         return path.parent
     return path if (path / DATABASE).is_file() else None

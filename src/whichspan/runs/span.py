@@ -86,6 +86,8 @@ def by_origin(spans: Iterable[Span]) -> list[tuple[dict[str, Any], dict[str, lis
 
 def as_attribute(value: Any) -> Any:
     """A scalar or a list of scalars, which every backend takes. Anything else becomes JSON text."""
+    if type(value) is str:
+        return value
     if isinstance(value, list | tuple):
         return list(value) if all(map(_is_scalar, value)) else encode(value).decode()
     return value if _is_scalar(value) else encode(value).decode()

@@ -1,17 +1,21 @@
 """One span, understood: what was called, with what, and what came back."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
+from msgspec.structs import replace
+
 from whichspan import attributes as names
 from whichspan import conventions
 from whichspan.conventions import decode_attribute, first_key, recorded_value
-from whichspan.runs.model_call import ModelCall, is_model_span
+from whichspan.runs.model_call import ModelCall, is_model_span, messages_in_events
 from whichspan.runs.span import ERROR, Span
 from whichspan.values import markers
 from whichspan.values.paths import MISSING
+from whichspan.values.snapshot import encode
 
 Kind = Literal["tool", "step", "run", "model", "other"]
 Status = Literal["ok", "error", "violation"]
@@ -74,10 +78,12 @@ class Step:
 
     @cached_property
     def model(self) -> ModelCall | None:
-        attributes, span = self.attributes, self.span
         if self.kind != "model":
             return None
-        return ModelCall(attributes, lambda key: decode_attribute(whole_attribute(span, key)))
+        span = self.span
+        if span.events:
+            span = replace(span, attributes=messages_in_events(span.events) | span.attributes)
+        return ModelCall(span.attributes, lambda key: decode_attribute(whole_attribute(span, key)))
 
     def values(self) -> dict[str, Any]:
         """``{"arguments": ..., "result": ...}``, without the ones that were not recorded."""
@@ -86,11 +92,11 @@ class Step:
 
     def is_cut(self, root: str) -> bool:
         """Whether part of "arguments" or "result" is missing, and no whole copy exists."""
-        return markers.holds_marker(getattr(self, root), markers.CUT)
+        return self._holds(root, markers.CUT)
 
     def is_hidden(self, root: str) -> bool:
         """Whether "arguments" or "result" holds a mask or a pseudonym."""
-        return markers.holds_marker(getattr(self, root), markers.HIDDEN)
+        return self._holds(root, markers.HIDDEN)
 
     @property
     def status(self) -> Status:
@@ -184,6 +190,10 @@ class Step:
             depth, step = pending.pop()
             yield depth, step
             pending.extend((depth + 1, child) for child in reversed(step.children))
+
+    def _holds(self, root: str, marker: re.Pattern[str]) -> bool:
+        value = getattr(self, root)
+        return value is not MISSING and marker.search(encode(value).decode()) is not None
 
     def _text(self, key: str) -> str | None:
         value = self.attributes.get(key)
