@@ -43,7 +43,10 @@ class Trial:
                 f"{where} {'has' if policy.file else 'are'} no contracts to check; "
                 "`whichspan learn > learned.toml` proposes some, for --policy learned.toml"
             )
-        _import_checks(policy)
+        # A check that cannot be imported would fail every call, which says nothing about the calls.
+        for contract in policy.contract:
+            if isinstance(contract.check, str):
+                import_from_project(policy, contract.check)
         self.runs = 0
         self.calls: Counter[str] = Counter()  # "passed", "violated" and "unknown"
         self.blocked = 0  # of the violated ones
@@ -142,16 +145,14 @@ def _first_rule(contract: Contract) -> str:
     return next((key for key in keys if getattr(contract, key) is not None), "equals")
 
 
-def _import_checks(policy: Policy) -> None:
-    """A check that cannot be imported would fail every call, which says nothing about the calls."""
-    wanted = [contract.check for contract in policy.contract if isinstance(contract.check, str)]
-    if wanted:
-        sys.path[:0] = [str(f) for f in (policy.folder, policy.folder / "src") if str(f) not in sys.path]
-    for name in dict.fromkeys(wanted):
-        try:
-            pkgutil.resolve_name(name)
-        except (Exception, SystemExit) as error:
-            raise InputError(
-                f'{policy.file}: check = "{name}" cannot be imported from {policy.folder} or the installed '
-                f"packages: {type(error).__name__}: {error}"
-            ) from None
+def import_from_project(policy: Policy, name: str) -> Any:
+    """The function that a policy names as ``module:function``, from the policy's folder or its ``src``."""
+    folders = map(str, (policy.folder, policy.folder / "src"))
+    sys.path[:0] = [folder for folder in folders if folder not in sys.path]
+    try:
+        return pkgutil.resolve_name(name)
+    except (Exception, SystemExit) as error:
+        raise InputError(
+            f'{policy.file or "policy"}: "{name}" cannot be imported from {policy.folder} or the installed '
+            f"packages: {type(error).__name__}: {error}"
+        ) from None
