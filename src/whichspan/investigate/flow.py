@@ -64,6 +64,7 @@ class Flow:
         self._rounded: dict[Atom, Place] = {}
         self._latest: dict[tuple[Atom, bool], Place] = {}  # by whether a model wrote it
         self._read: set[str] = set()
+        self._passed_before: set[str] = set()
         for step in run.history:
             self._offer(step, list(_leaves("arguments.messages", step.result)), is_given=True)
         for step, root in self.moments:
@@ -111,10 +112,13 @@ class Flow:
                 authors = [
                     link.source for link in mine if link.source.step.model and not link.source.is_given
                 ]
-                if len(authors) == len(mine) and not self._is_made_of_known_words(value):
+                is_new = value not in self._passed_before if isinstance(value, str) else True
+                if len(authors) == len(mine) and is_new and not self._is_made_of_known_words(value):
                     self.unsourced.setdefault(step, []).append(use)
                     if authors:
                         self.authors[step, path] = authors[0].step
+                if isinstance(value, str):
+                    self._passed_before.add(value)
 
     def _trace(self, atom: Atom, use: Place) -> Link | None:
         exact, written = self._latest.get((atom, False)), self._latest.get((atom, True))

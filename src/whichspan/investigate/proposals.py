@@ -75,7 +75,7 @@ class Proposer:
             yield Proposal(table, [" ".join(evidence[:2]), *evidence[2:]])
 
         optional = optional or "cut" in shape.traits or not _is_one_container(present)
-        required = known.required()
+        required = _required(shape, known)
         for key, field in shape.fields.items():
             if _is_plain(key):
                 below = extend_path(path, key)
@@ -97,21 +97,25 @@ class Proposer:
                 evidence.append("always a number. It looks like an id, so its size is left open.")
             return
         low, high = _bounds(known, is_whole)
+        smallest = total(known.tallies["sizes"].values()).low
+        is_well_above_one = _WELL_ABOVE_ONE <= smallest < math.inf
         seen = f"{'always' if shape.seen.low == shape.seen.high else 'from'} {_span(shape.seen)}."
         if "number as text" in shape.kinds:
             if known.traits.of("fine fraction", "odd spelling").calls or high is None or not 1 <= high < 1e15:
                 rules["matches"] = r"^-?\d+(\.\d+)?([eE][-+]?\d+)?$"
             else:
                 sign = "-?" if low < 0 else ""
-                whole = r"\d" if low < 1 else r"[1-9]"
-                rules["matches"] = rf"^{sign}{whole}\d{{0,{len(str(int(high))) - 1}}}(\.\d+)?$"
+                digits = len(str(int(high)))
+                number = rf"\d{{1,{digits}}}(\.\d+)?"
+                if is_well_above_one:
+                    number = rf"([1-9]\d{{0,{digits - 1}}}(\.\d+)?|0(\.0+)?)"
+                rules["matches"] = f"^{sign}{number}$"
             evidence.append(f"a number written as text, {seen}")
             return
         rules |= {"type": "integer"} if is_whole else {}
         rules |= {"min": low} if high is None else {"min": low, "max": high}
         evidence.append(f"{'whole numbers' if is_whole else 'numbers'} {seen}")
-        smallest = total(known.tallies["sizes"].values()).low
-        if not is_whole and low <= 0 and _WELL_ABOVE_ONE <= smallest < math.inf:
+        if not is_whole and low <= 0 and is_well_above_one:
             # The range has to take in zero, and with it the inverse of every value.
             rules["schema"] = {"not": {"exclusiveMinimum": 0, "exclusiveMaximum": 0.5}}
             evidence.append(f"None but zero was smaller in size than {smallest:,.10g}.")
@@ -124,7 +128,7 @@ class Proposer:
     def _object(
         self, shape: Shape, known: Shape, rules: dict[str, Any], evidence: list[str], depth: int
     ) -> None:
-        required = [key for key in known.required() if _is_plain(key)]
+        required = [key for key in _required(shape, known) if _is_plain(key)]
         if required:
             rules["required"] = required
             evidence.append("always an object with these keys.")
@@ -157,6 +161,11 @@ def _span(numbers: Count) -> str:
 def _nesting(path: str) -> int:
     """How many records lie around a place."""
     return sum(part is not EVERY for part in parse_path(path).parts)
+
+
+def _required(shape: Shape, known: Shape) -> list[str]:
+    everywhere = set(known.required())
+    return [key for key in shape.required() if key in everywhere]
 
 
 def _is_plain(key: str) -> bool:
