@@ -75,7 +75,12 @@ class Jaeger(Server):
         """The service's spans, as soon as there are at least `count`."""
 
         def enough():
-            spans = self.spans(service)
+            try:
+                spans = self.spans(service)
+            except urllib.error.HTTPError as error:
+                if b"all shards failed" in error.read():  # OpenSearch is still creating today's index
+                    return None
+                raise
             return spans if len(spans) >= count else None
 
         return eventually(enough, f"{count} spans of {service} in Jaeger", seconds)

@@ -9,7 +9,6 @@ from opentelemetry import trace
 
 from .programs import Collector, Jaeger, OpenSearch
 from .sending import sdk_tracer, send
-from .servers import eventually
 
 
 @pytest.fixture(scope="module")
@@ -67,8 +66,7 @@ def test_spans_wait_on_disk_for_a_sampler_though_the_balancer_is_killed(tiers, s
     balancer.start()
     samplers[0].start()
 
-    eventually(lambda: {span.name for span in jaeger.spans(service)} == set(violations), "all spans")
-    assert len(jaeger.spans(service)) == 100
+    assert sorted(span.name for span in jaeger.wait_for(service, 100)) == sorted(violations)
 
 
 def test_a_second_jaeger_finds_a_nested_number_that_the_first_stored(tiers, opensearch, tmp_path, service):
