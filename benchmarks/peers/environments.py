@@ -23,13 +23,11 @@ PACKAGES = {
 }
 
 
-@functools.cache
-def python_for(peer):
-    folder = CACHE / peer
+def environment_with(name, packages, also_depends_on=""):
+    """The Python of an environment that has these packages."""
+    folder = CACHE / name
     python = folder / "bin" / "python"
-    stamp = folder / "installed.txt"
-    packages = [*PACKAGES[peer], "openai"]
-    wanted = " ".join(packages) + ((CHECKOUT / "pyproject.toml").read_text() if peer == "whichspan" else "")
+    stamp, wanted = folder / "installed.txt", " ".join(packages) + also_depends_on
     if not stamp.exists() or stamp.read_text() != wanted:
         uv = [sys.executable, "-m", "uv", "--quiet"]
         subprocess.run([*uv, "venv", "--allow-existing", "--python", sys.executable, folder], check=True)
@@ -37,7 +35,13 @@ def python_for(peer):
             [*uv, "pip", "install", "--compile-bytecode", "--python", python, *packages], check=True
         )
         stamp.write_text(wanted)
-    if peer == "whichspan":  # as an installer would
-        for package in ("src", "instrumentation", "benchmarks"):
-            compileall.compile_dir(CHECKOUT / package, quiet=2)
     return python
+
+
+@functools.cache
+def python_for(peer):
+    if peer != "whichspan":
+        return environment_with(peer, [*PACKAGES[peer], "openai"])
+    for package in ("src", "instrumentation", "benchmarks"):  # as an installer would
+        compileall.compile_dir(CHECKOUT / package, quiet=2)
+    return environment_with(peer, [*PACKAGES[peer], "openai"], (CHECKOUT / "pyproject.toml").read_text())

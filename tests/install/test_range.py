@@ -11,7 +11,7 @@ NEWEST_PYTHON = "3.15"
 # The adapters' libraries have a range of their own, which `make test-versions` covers.
 LEFT_OUT = ["stack", "install", "versions", "models", "frameworks", "test_docs.py"]
 TEST_TOOLS = [
-    *["pytest", "pytest-timeout", "pytest-xdist", "hypothesis"],
+    *["pytest", "pytest-timeout", "pytest-xdist", "hypothesis", "scipy"],
     *["fastapi", "gunicorn", "httpx", "openai", "uvicorn"],
     *["opentelemetry-distro", "opentelemetry-exporter-otlp"],
     *["opentelemetry-instrumentation-fastapi", "opentelemetry-instrumentation-httpx"],

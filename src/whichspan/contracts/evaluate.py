@@ -41,7 +41,6 @@ class _Clause:
         self.conditions = contract.conditions()
         self.rules = rules_of(contract)
         self.order = None if contract.order is None else order_rule(contract)
-        self.excuse = compile_pattern(contract.unless_text) if contract.unless_text else None
         self.needs_result = any(
             path.root == "result" for path in (self.path, *(p for p, _ in self.conditions))
         )
@@ -68,7 +67,8 @@ class _Clause:
         """``item`` is True for one of a generator's items, and False for all of them at its end."""
         path = _for_item(self.path, values) if item else self.path
         whole = values[path.root]
-        if self.excuse and isinstance(whole, str) and self.excuse.search(whole.encode(errors="replace")):
+        excuse = isinstance(whole, str) and self.contract.unless_text
+        if excuse and compile_pattern(excuse).search(whole.encode(errors="replace")):
             return []
         try:
             applies = self._applies(values, recorded, item)

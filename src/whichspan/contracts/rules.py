@@ -145,11 +145,11 @@ def _one_of(contract: Contract) -> Rule:
 
 
 def _matches(contract: Contract) -> Rule:
-    pattern = compile_pattern(contract.matches)
     problem = [Problem("matches", f"text that matches {contract.matches}")]
 
     def rule(value: Any, _earlier: Earlier) -> Sequence[Problem]:
         text = value if isinstance(value, str) else Walk().plain(value)
+        pattern = compile_pattern(contract.matches)  # from a cache that a forked child fills anew
         return () if isinstance(text, str) and pattern.search(text.encode(errors="replace")) else problem
 
     return rule

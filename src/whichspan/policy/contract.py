@@ -52,10 +52,16 @@ class Contract(Table, frozen=True, kw_only=True, omit_defaults=True, repr_omit_d
     on_violation: OnViolation = "block"
 
     def __post_init__(self) -> None:
-        if self.equals is msgspec.UNSET and all(getattr(self, key) is None for key in _RULE_KEYS):
+        if not self.checks_a_value():
             raise PolicyError(
                 f"this contract checks nothing; give it one of: equals, {', '.join(_RULE_KEYS)}"
             )
+        self.validate()
+
+    def checks_a_value(self) -> bool:
+        return self.equals is not msgspec.UNSET or any(getattr(self, key) is not None for key in _RULE_KEYS)
+
+    def validate(self) -> None:
         parse_path(self.path)
         self.conditions()
         self._check_range()
@@ -66,7 +72,7 @@ class Contract(Table, frozen=True, kw_only=True, omit_defaults=True, repr_omit_d
             compile_pattern(pattern)
         if self.schema is not None:
             _check_schema(self.schema)
-        if not (self.check is None or callable(self.check) or _is_reference(self.check)):
+        if not (self.check is None or callable(self.check) or is_reference(self.check)):
             raise PolicyError(f'check = {self.check!r} should name a function, like "quotes.checks:is_sane"')
         if self.on_violation not in get_args(OnViolation):
             raise PolicyError(f"on_violation: {suggest(str(self.on_violation), get_args(OnViolation))}")
@@ -118,7 +124,7 @@ class Contract(Table, frozen=True, kw_only=True, omit_defaults=True, repr_omit_d
             raise PolicyError('order should be "ascending", "descending" or a list of the expected values')
 
 
-def _is_reference(text: Any) -> bool:
+def is_reference(text: Any) -> bool:
     parts = text.split(":") if isinstance(text, str) else []
     return len(parts) == 2 and all(name.isidentifier() for part in parts for name in part.split("."))
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
-from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Meta, field
@@ -15,7 +14,7 @@ from whichspan.policy.contract import Contract
 from whichspan.policy.evaluation import EvaluationTables
 from whichspan.policy.patterns import compile_pattern
 from whichspan.policy.table import Table
-from whichspan.policy.units import parse_duration, parse_size
+from whichspan.policy.units import check_url, parse_duration, parse_size
 from whichspan.values.paths import parse_path
 
 T = TypeVar("T")
@@ -38,11 +37,6 @@ def _check_paths(*groups: Iterable[str]) -> None:
     for paths in groups:
         for path in paths:
             parse_path(path)
-
-
-def _check_url(key: str, url: str | None) -> None:
-    if url is not None and not ((parts := urlsplit(url)).scheme in ("http", "https") and parts.hostname):
-        raise PolicyError(f"{key} should start with http:// or https:// and name a host")
 
 
 class Instrument(Table, frozen=True, kw_only=True):
@@ -104,7 +98,7 @@ class Export(Table, frozen=True, kw_only=True):
     local: bool | None = None  # unset: only when spans have nowhere else to go
 
     def __post_init__(self) -> None:
-        _check_url("endpoint", self.endpoint)
+        check_url("endpoint", self.endpoint)
 
 
 class Store(Table, frozen=True, kw_only=True):
@@ -128,7 +122,7 @@ class Jaeger(Table, frozen=True, kw_only=True):
     ca: str | None = None
 
     def __post_init__(self) -> None:
-        _check_url("url", self.url)
+        check_url("url", self.url)
 
 
 class PolicyFile(EvaluationTables, frozen=True, kw_only=True):
@@ -144,6 +138,7 @@ class PolicyFile(EvaluationTables, frozen=True, kw_only=True):
     contract: tuple[Contract, ...] = ()
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         for number, contract in enumerate(self.contract, 1):
             if not contract.tool:
                 raise PolicyError(f"contract #{number}: the key 'tool' is missing; name a tool, step or run")

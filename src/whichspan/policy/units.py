@@ -1,6 +1,7 @@
-"""Durations and sizes as people write them."""
+"""Durations, sizes and addresses as people write them."""
 
 import re
+from urllib.parse import urlsplit
 
 from whichspan.errors import PolicyError
 
@@ -26,6 +27,11 @@ def parse_duration(text: str) -> float:
 def parse_size(text: str) -> int:
     """Bytes, from ``500MB``, ``1GB`` or ``64MiB``."""
     return int(_parse(text, _BYTES, 'a size; write one like "500MB" or "1GB"'))
+
+
+def check_url(key: str, url: str | None) -> None:
+    if url is not None and not ((parts := urlsplit(url)).scheme in ("http", "https") and parts.hostname):
+        raise PolicyError(f"{key} should start with http:// or https:// and name a host")
 
 
 def _parse(text: str, units: dict[str, float] | dict[str, int], expected: str) -> float:

@@ -17,7 +17,7 @@ from whichspan.tracing.run_state import RunState
 from whichspan.tracing.runtime import CALL_KEY, Runtime
 from whichspan.tracing.sdk import FLAGS, SPAN_KEY, OwnSpan, set_in_new_context
 
-Wholes = dict[str, list[bytes]]
+Wholes = dict[str, Any]  # by attribute: the pieces of its uncut JSON, as bytes
 
 _NO_CONTEXT = Context()
 

@@ -39,6 +39,8 @@ class Pipeline:
         self.provider = provider if self.joined else _private_provider(policy)
         self.sampler = HeadSampler(policy.sample, self.provider.sampler, base_is_the_apps=self.joined)
         self.enclosed = EnclosedRuns()
+        # By span id: the attributes and whole values that we are adding to another library's span as it ends.
+        self.added: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {}
         self.contracts = ContractProcessor(policy, redactor=runtime.redactor)
 
         self.destinations = resolve_destinations(policy, app_exports=self.joined)
@@ -106,7 +108,7 @@ class _Watcher(SpanProcessor):
         if span.parent is None or span.parent.is_remote:
             pipeline.enclosed.request_ended(span)
         if pipeline.outbox and span.context.trace_flags.sampled:
-            pipeline.outbox.put(span)
+            pipeline.outbox.put(span, *pipeline.added.get(span.context.span_id, (None, None)))
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         outbox = self.pipeline and self.pipeline.outbox

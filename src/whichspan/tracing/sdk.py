@@ -4,7 +4,7 @@ import os
 import random
 from collections.abc import Callable
 from time import time_ns
-from typing import Any
+from typing import Any, cast
 
 from opentelemetry import trace
 from opentelemetry.context import Context
@@ -40,7 +40,7 @@ class Spans:
     """Starts spans with a provider's resource, limits, ids and processors."""
 
     def __init__(self, provider: TracerProvider, scope: str) -> None:
-        self._tracer: Any = provider.get_tracer(scope)
+        self._tracer = cast(Any, provider.get_tracer(scope))
         self._limits: SpanLimits = self._tracer._span_limits
         self._scope = self._tracer._instrumentation_scope
         self.processor: SpanProcessor = self._tracer.span_processor

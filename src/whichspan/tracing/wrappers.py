@@ -117,6 +117,10 @@ class TracedCoroutine(Traced):
         return _named_like(unstarted, _call_async(function, self._self_target, args, kwargs))
 
 
+# pydantic reads any object of a class from elsewhere as a model, and would not take these for functions.
+Traced.__module__ = TracedCoroutine.__module__ = "builtins"
+
+
 def _begin(target: Target, args: tuple[Any, ...], kwargs: dict[str, Any]) -> FunctionCall | None:
     plan = target.plan
     if plan and not plan.is_needed and plan.runtime is process.current:
