@@ -79,7 +79,7 @@ def main(count):
                 ]
                 found = Agreement.between(zip((verdicts[run.trace_id] for run in runs), truths, strict=True))
                 print(
-                    f"{name} (true of {sum(truths)}, {list(verdicts.values()).count(None)} unknown): {found!r}"
+                    f"{name} (true of {sum(truths)}, {[*verdicts.values()].count(None)} unknown): {found!r}"
                 )
         finally:
             server.terminate()

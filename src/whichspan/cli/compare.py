@@ -22,7 +22,7 @@ Sides = Annotated[
 ]
 By = Annotated[str | None, typer.Option("--by", metavar="LABEL", help="The label that holds the version.")]
 
-_STYLES = {"better": "green", "worse": "bold red", "up": "yellow", "down": "yellow", "no clear change": "dim"}
+_STYLES = {"better": "green", "worse": "bold red", "up": "yellow", "down": "yellow", "unclear": "dim"}
 
 
 def command(

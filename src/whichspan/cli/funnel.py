@@ -62,7 +62,7 @@ def command(
 def _print(funnel: Funnel, unit: str, title: str) -> None:
     counted = plural(funnel.recorded, unit)
     if funnel.weighted:
-        counted = f"about {funnel.runs:,.0f} {unit}s, corrected by sampling weight from {funnel.recorded:,} recorded"
+        counted = f"about {funnel.runs:,.0f} {unit}s, corrected by sampling weight from {counted} recorded"
     say(Styled(terminal.one_line(title) + counted, "bold"))
     terminal.table(
         (
@@ -88,5 +88,5 @@ def _print(funnel: Funnel, unit: str, title: str) -> None:
         say(
             f"{lead} ",
             Styled(terminal.one_line(stage.name), "bold"),
-            f": {share:.0%} of those that get there fail it.",
+            f": it loses {stage.first_failed:,.0f}, or {share:.0%} of those that get there.",
         )

@@ -4,8 +4,6 @@ import re
 
 from whichspan.evaluate.scoreboard import Row, Scoreboard, Unit
 
-_VERDICTS = {"unclear": "no clear change"}
-
 
 def amount(row: Row, side: int) -> str:
     value = row.values[side]
@@ -31,9 +29,7 @@ def heading(board: Scoreboard) -> list[str]:
 
 
 def cells(row: Row) -> list[str]:
-    comparison = (
-        [change(row), _VERDICTS.get(row.verdict or "", row.verdict or "")] if len(row.values) == 2 else []
-    )
+    comparison = [change(row), row.verdict or ""] if len(row.values) == 2 else []
     return [row.name, *(amount(row, side) for side in range(len(row.values))), *comparison, row.note]
 
 
