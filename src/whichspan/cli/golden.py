@@ -67,7 +67,11 @@ def run(
         check_version(against)
     projects, results, broken = Projects(policy_file), [], list[InputError]()
     for result in _results(cases or [], projects, broken, live_models):
-        compare(projects.of(result.case.file), result, against, strict=strict)
+        try:
+            compare(projects.of(result.case.file), result, against, strict=strict)
+        except InputError as error:
+            broken.append(error)
+            continue
         results.append(result)
         if not as_json:
             _print_result(result)
@@ -194,9 +198,8 @@ def promote(
     say("Wrote ", Styled(written, "bold"))
     incident = draft.keys.get("incident", {})
     if "bad_value" in incident:
-        say(
-            f"  The bad value: {wording.preview(incident['bad_value'])}, at {one_line(incident['path'])} of {one_line(incident['step'])}"
-        )
+        place = one_line(f"{incident['path']} of {incident['step']}")
+        say(f"  The bad value: {wording.preview(incident['bad_value'])}, at {place}")
     for line in notes:
         say(Styled(f"  {one_line(line)}", "yellow"))
     until = "" if good else " It should fail until the cause is fixed."

@@ -15,6 +15,7 @@ from whichspan.investigate.differences import Difference
 from whichspan.policy import load_policy
 from whichspan.replay.answers import Choices
 from whichspan.replay.comparison import in_words
+from whichspan.replay.documents import model_document, replay_document
 from whichspan.replay.inputs import Changes
 from whichspan.replay.model_step import ModelReplay, replay_model
 from whichspan.replay.net import Allowed
@@ -126,18 +127,16 @@ def command(
     chosen = choose_step(run, step) if step else None
     changes = Changes.parse(input_file, settings or ())
     if other and changes:
-        raise InputError("--against compares the two recorded inputs, so it cannot go with a changed input")
+        raise InputError("--against compares two recorded inputs, so it cannot go with a changed one")
     if chosen and chosen.model:
         if not live_models:
             raise InputError(
-                f"replaying {chosen.name} sends its prompt to the model; pass --live-models to allow that"
+                f"replaying {chosen.name} sends its prompt to the model; allow that with --live-models"
             )
         if other:
-            raise InputError(
-                "--against is for tools and steps; `whichspan diff` compares the prompts of two runs"
-            )
+            raise InputError("--against is for tools and steps; `whichspan diff` compares two runs' prompts")
         asked = replay_model(policy, chosen, changes, facts or ())
-        terminal.print_json(_model_as_json(asked)) if as_json else _print_model(asked)
+        terminal.print_json(model_document(asked)) if as_json else _print_model(asked)
         raise typer.Exit(int(check and asked.verdict != "same"))
     if facts:
         raise InputError("--fact is for a model step; name one as STEP")
@@ -153,7 +152,7 @@ def command(
             replay_against(project, replay, run, other, how) if other and not replay.outcome.stops else None
         )
     if as_json:
-        terminal.print_json(_as_json(replay, compared))
+        terminal.print_json(replay_document(replay, compared))
     else:
         _print_replay(replay, compared)
     options.say_notes(source)
@@ -218,11 +217,13 @@ def _verdict(replay: Replay) -> str:
         return "Same output" + (", although the input was changed." if replay.altered else ".")
     if replay.altered:
         return "Changed: its input changed, and so did its output."
-    return f"Changed: the {'run' if replay.recorded.kind == 'run' else 'step'} changed. The same input now gives another output."
+    what = "run" if replay.recorded.kind == "run" else "step"
+    return f"Changed: the {what} changed. The same input now gives another output."
 
 
 def _print_steps(replay: Replay) -> None:
-    outcome, rows = replay.outcome, []
+    outcome = replay.outcome
+    rows: list[tuple[str, Styled, Styled]] = []
     for step in outcome.steps[1:]:
         seen, found = outcome.seen.get(step.span_id), replay.by_step.get(step, [])
         how = (
@@ -236,14 +237,9 @@ def _print_steps(replay: Replay) -> None:
             (each for each in found if not each.path.startswith("arguments")), found[0] if found else None
         )
         depth = sum(1 for _ in step.ancestors()) - sum(1 for _ in outcome.step.ancestors())
-        rows.append(
-            [
-                "  " * max(depth, 1) + one_line(step.name, 40),
-                Styled(how, "dim"),
-                Styled(in_words(telling) if telling else "", "yellow"),
-            ]
-        )
-    shown = rows if len(rows) <= _STEPS_SHOWN else [row for row in rows if row[2].text][:_STEPS_SHOWN]  # type: ignore[union-attr]
+        name = "  " * max(depth, 1) + one_line(step.name, 40)
+        rows.append((name, Styled(how, "dim"), Styled(in_words(telling) if telling else "", "yellow")))
+    shown = rows if len(rows) <= _STEPS_SHOWN else [row for row in rows if row[2].text][:_STEPS_SHOWN]
     terminal.table(shown, fit=True)
     if len(shown) < len(rows):
         say(Styled(f"  {wording.plural(len(rows) - len(shown), 'call')} not listed", "dim"))
@@ -280,9 +276,10 @@ def _print_model(asked: ModelReplay) -> None:
         )
     say()
     if asked.verdict == "same":
+        facts = wording.plural(len(asked.required), "required fact")
         say(
             Styled(
-                f"Same in shape, refusal and {wording.plural(len(asked.required), 'required fact')}. Wording is not compared.",
+                f"Same in shape, refusal and {facts}. Wording is not compared.",
                 "bold green",
             )
         )
@@ -295,65 +292,3 @@ def _print_model(asked: ModelReplay) -> None:
     ):
         for line in lines:
             say(f"  {title}: {one_line(line, 200)}")
-
-
-def _as_json(replay: Replay, compared: Against | None) -> dict[str, Any]:
-    outcome = replay.outcome
-    steps = [
-        {
-            "name": step.name,
-            "kind": step.kind,
-            "how": seen.how if (seen := outcome.seen.get(step.span_id)) else None,
-            "violations": [each.message for each in step.violations],
-            "differences": _listed(replay.by_step.get(step, [])),
-        }
-        for step in outcome.steps
-    ]
-    return {
-        **_identity(replay.recorded),
-        "verdict": replay.verdict,
-        "input": outcome.step.values().get("arguments"),
-        "recorded": _outcome(replay.recorded),
-        "now": _outcome(outcome.step),
-        "differences": _listed(replay.differences),
-        "steps": steps,
-        "stops": [
-            {"cause": stop.cause, "message": stop.message, "advice": stop.option} for stop in outcome.stops
-        ],
-        "against": compared
-        and {
-            **_identity(compared.other),
-            "changed": compared.cause,
-            "input": _listed(compared.input),
-            "output": _listed(compared.output),
-        },
-        "notes": replay.notes,
-    }
-
-
-def _model_as_json(asked: ModelReplay) -> dict[str, Any]:
-    return {
-        **_identity(asked.recorded),
-        "verdict": asked.verdict,
-        "recorded": _outcome(asked.recorded),
-        "now": {"result": asked.messages},
-        "shape": asked.shape,
-        "required_facts": asked.required,
-        "missing_facts": asked.facts,
-        "refusal": asked.refusal,
-    }
-
-
-def _identity(step: Step) -> dict[str, Any]:
-    return {"trace_id": step.trace_id, "span_id": step.recorded_span_id, "name": step.name}
-
-
-def _outcome(step: Step) -> dict[str, Any]:
-    result = {} if step.result is MISSING else {"result": step.result}
-    return result | ({"error": str(step.error)} if step.error else {})
-
-
-def _listed(differences: list[Difference]) -> list[dict[str, Any]]:
-    return [
-        {key: value for key, value in each._asdict().items() if value is not MISSING} for each in differences
-    ]

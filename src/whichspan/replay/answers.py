@@ -1,19 +1,20 @@
 """Decides, for each call in a dry run, whether it runs, is answered from the recording, or stops the run."""
 
+import functools
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from inspect import Parameter
 from typing import Any, Literal
 
 from whichspan.contracts.evaluate import Checker
-from whichspan.investigate.differences import Difference, spell
+from whichspan.investigate.differences import spell
 from whichspan.models.call import ModelCall
 from whichspan.policy.schema import name_matches
 from whichspan.replay import net, stand_ins
 from whichspan.replay.comparison import in_words
 from whichspan.replay.inputs import LOST, list_placeholders, placeholders
-from whichspan.replay.recording import MODELS, Recorded, Recording, key_of
+from whichspan.replay.rebuild import declared_types
+from whichspan.replay.recording import MODELS, Found, Recorded, Recording, key_of
 from whichspan.replay.stand_ins import StandIn
 from whichspan.replay.stop import Stop
 from whichspan.runs.model import Step
@@ -27,10 +28,10 @@ from whichspan.values.snapshot import decode
 How = Literal["live", "recorded", "suppressed"]
 
 _DIFFERENCES_SHOWN = 3
-_ASK_FOR_MODELS = {
-    "option": "Pass --live-models to let the model answer",
-    "key": "Put its answer under `recorded`, or let the model answer with  live_models: true",
-}
+_LIVE_MODELS = "Pass --live-models to let the model answer"
+_STUB_IT = "Put its answer under `recorded`, or let the model answer with  live_models: true"
+# A snapshot puts these in for parts of a live object, which the function itself does get.
+_FOR_PRIVATE_PARTS = (markers.mask("field"), markers.mask("secret"))
 
 
 @dataclass(frozen=True)
@@ -88,109 +89,70 @@ class Answers:
     def _for_function(self, call: FunctionCall) -> StandIn | None:
         choices, target = self._choices, call.target
         real = decode(call.unredacted()[0] or b"{}")
-        match, nearest, differences = self._look_up(call, real)
-        paired = match or nearest
+        found = self._look_up(call, real)
         effect = call.effect or choices.known_effects.get(call.name)
-        is_pivot = paired is not None and self._reaches_pivot(paired)
+        is_pivot = self._reaches_pivot(found.call)
         if effect and effect not in choices.effects:
-            return self._suppress(call, paired, effect)
+            return self._suppress(call, found.call, effect)
         is_chosen = is_pivot or any(name_matches(glob, target.names) for glob in choices.live)
         is_chosen |= bool(effect) or (self.has_gone_live and target.kind == "tool")
-        if target is not self.entry and not is_chosen and not self._holds_pivot(paired):
-            if match and (target.kind == "tool" or self._may_skip(call, match)):
-                self._require_answer(match)
-                self._note(call, "recorded", match)
-                return stand_ins.for_function(target, match)
+        if target is not self.entry and not is_chosen and not self._holds_pivot(found.call):
+            if found.match and (target.kind == "tool" or self._may_skip(call, found.match)):
+                return stand_ins.for_function(target, self._answer(call, found.match))
             if target.kind == "tool" and not choices.as_stubs:
-                asked = f"{call.name}({spell(self._redacted(call), 200)})"
-                raise Stop(
-                    "parted",
-                    _parted(asked, nearest, differences),
-                    option=f"Pass --live {call.name} to let it run, or --live-from STEP to run everything from a step on",
-                )
+                asked = f"{call.name}({spell(_redacted(call), 200)})"
+                advice = f"Pass --live {call.name} to let it run, or --live-from STEP for all after a step"
+                raise Stop("parted", _parted(asked, found), option=advice)
         if is_chosen or target.kind == "tool":
             _require_real(call.name, real)
         if effect:
             net.open_for(call)
-        self._note(call, "live", paired, effect)
+        self._note(call, "live", found.call, effect)
         return None
 
     def _for_model(self, call: ModelCall) -> StandIn | None:
         choices = self._choices
         request = call.redacted_request()
         system = {"system": request.system} if request.system else {}
-        asked = {"model": call.name, **system, "messages": request.messages}
-        match, nearest, differences = self._search(self.recording.waiting(MODELS), lambda _: asked)
-        paired = match or nearest
-        if paired:
-            self._reaches_pivot(paired)
+        found = self.recording.find(MODELS, {"model": call.name, **system, "messages": request.messages})
+        self._reaches_pivot(found.call)
         if choices.live_models and (self.has_gone_live or not choices.live_from):
             real = call.request
-            _require_real(
-                f"the model {call.name}", {"system": real.system, "messages": real.messages}, markers.HIDDEN
-            )
+            _require_real(f"the model {call.name}", {"system": real.system, "messages": real.messages})
             net.open_for(call)
-            self._note(call, "live", paired)
+            self._note(call, "live", found.call)
             return None
-        match = paired if choices.any_prompt else match
         if call.operation == "embeddings":
             message = f"the run asks {call.name} for embeddings, which are never recorded."
+            raise Stop("parted", message, option=_LIVE_MODELS, key="Let it answer with  live_models: true")
+        if match := found.call if choices.any_prompt else found.match:
+            return stand_ins.for_model(self._answer(call, match))
+        if choices.as_stubs:
             raise Stop(
-                "parted",
-                message,
-                option=_ASK_FOR_MODELS["option"],
-                key="Let it answer with  live_models: true",
+                "parted", f"the code asked {call.name}, and no answer is recorded for that.", key=_STUB_IT
             )
-        if not match:
-            advice = _ASK_FOR_MODELS["option"] + (
-                ", or --any-prompt to give it the recorded answer anyway" if nearest else ""
-            )
-            message = _parted(f"the model {call.name}", nearest, differences)
-            raise Stop("parted", message, option=advice, key=_ASK_FOR_MODELS["key"])
-        self._require_answer(match)
-        self._note(call, "recorded", match)
-        return stand_ins.for_model(match)
+        anyway = ", or --any-prompt to give the recorded answer anyway" if found.call else ""
+        raise Stop("parted", _parted(f"the model {call.name}", found), option=_LIVE_MODELS + anyway)
 
-    def _look_up(
-        self, call: FunctionCall, real: Any
-    ) -> tuple[Recorded | None, Recorded | None, list[Difference]]:
-        key = key_of("function", call.name)
+    def _look_up(self, call: FunctionCall, real: dict[str, Any]) -> Found:
+        as_stubs, given = self._choices.as_stubs, call.arguments or {}
         parameters = call.target.signature.parameters if call.target.function else {}
+        redacted = functools.cache(lambda: _redacted(call))
 
-        def as_compared(recorded: Recorded) -> Any:
-            if not isinstance(recorded.arguments, dict):
+        def is_unimportant(name: str) -> bool:
+            """A stub need not name every parameter, and one added since may have its default."""
+            return as_stubs or (name in parameters and given.get(name) is parameters[name].default)
+
+        def compared_with(recorded: Recorded) -> Any:
+            known = recorded.arguments
+            if not isinstance(known, dict):
                 return real
-            arguments = self._redacted(call) if markers.holds_marker(recorded.arguments) else real
-            # A parameter that has been added since does not matter while it has its default.
-            return {
-                name: value
-                for name, value in arguments.items()
-                if name in recorded.arguments
-                or not (
-                    self._choices.as_stubs
-                    or (call.arguments or {}).get(name)
-                    is getattr(parameters.get(name), "default", Parameter.empty)
-                )
-            }
+            shown = redacted() if markers.holds_marker(known) else real
+            if not isinstance(shown, dict):  # the policy hides them all
+                return shown
+            return {name: value for name, value in shown.items() if name in known or not is_unimportant(name)}
 
-        found = self._search(self.recording.waiting(key), as_compared)
-        if not found[0] and self._choices.as_stubs:
-            again = self._search(
-                (each for each in reversed(self.recording.calls) if each.key == key), as_compared
-            )
-            return again if again[0] or not found[1] else found
-        return found
-
-    def _search(
-        self, calls: Any, arguments_for: Callable[[Recorded], Any]
-    ) -> tuple[Recorded | None, Recorded | None, list[Difference]]:
-        """The first of these calls that agrees, or else the first of them all and how it differs."""
-        first: tuple[None, Recorded | None, list[Difference]] = (None, None, [])
-        for recorded in calls:
-            if not (differences := self.recording.differences(recorded, arguments_for(recorded))):
-                return recorded, None, []
-            first = first if first[1] else (None, recorded, differences)
-        return first
+        return self.recording.find(key_of("function", call.name), real, compared_with, again=as_stubs)
 
     def _suppress(self, call: FunctionCall, recorded: Recorded | None, effect: str) -> StandIn:
         self._note(call, "suppressed", recorded, effect)
@@ -199,68 +161,59 @@ class Answers:
         call.checker = Checker(())  # there is no real result to hold to a contract
         return stand_ins.for_function(call.target, Recorded("tool", call.name, result=None))
 
-    def _reaches_pivot(self, recorded: Recorded) -> bool:
+    def _reaches_pivot(self, recorded: Recorded | None) -> bool:
         pivot = self._choices.live_from
-        if pivot is None or recorded.step is None or self._holds_pivot(recorded):
+        if not (pivot and recorded and recorded.step):
             return False
         # Today's code may no longer call the step itself.
-        self.has_gone_live |= recorded.step is pivot or recorded.step.start_ns >= pivot.end_ns
+        self.has_gone_live |= recorded.step is pivot or recorded.step.start_ns > pivot.end_ns
         return recorded.step is pivot
 
     def _holds_pivot(self, recorded: Recorded | None) -> bool:
         pivot = self._choices.live_from
-        return bool(pivot and recorded and recorded.step in pivot.ancestors())
+        return bool(pivot and recorded and recorded.step and recorded.step in pivot.ancestors())
 
     def _may_skip(self, call: FunctionCall, recorded: Recorded) -> bool:
-        """Whether a step is answered too. One that returns nothing works by changing state, so it has to run."""
+        """Whether a step is answered as a tool is. One that returns nothing works by changing state."""
         if self._choices.as_stubs:
             return recorded.kind == "tool"
         if call.target.kind != "step" or not self._choices.live_from or self.has_gone_live:
             return False
-        is_plain = not isinstance(recorded.result, dict | list) or "return" in getattr(
-            call.target.code, "__annotations__", {}
-        )
-        return (
-            is_plain
-            and recorded.result not in (None, MISSING)
-            and not markers.holds_marker(recorded.result, LOST)
-        )
+        result = recorded.result
+        if result is None or result is MISSING or markers.holds_marker(result, LOST):
+            return False
+        # Without its type, a recorded object or list may not be what the step really returns.
+        return not isinstance(result, dict | list) or "return" in declared_types(call.target.code)
 
-    def _require_answer(self, recorded: Recorded) -> None:
-        lost = (
-            list(placeholders(recorded.result, "result", LOST))
-            if recorded.kind != "model"
-            else list(placeholders(recorded.result, "result", markers.CUT))
-        )
-        if not lost and (recorded.error or recorded.result is not MISSING):
-            return
-        problem = f"is not all there: {list_placeholders(lost)}" if lost else "was not recorded"
-        advice = (
-            _ASK_FOR_MODELS
-            if recorded.kind == "model"
-            else {
-                "option": f"Pass --live {recorded.name} to let it run",
-                "key": "Complete it under `recorded`, or remove it there",
-            }
-        )
-        raise Stop("placeholder", f"the result of {recorded.name} {problem}.", **advice)
+    def _answer(self, call: Call, recorded: Recorded) -> Recorded:
+        is_model = recorded.kind == "model"
+        lost = list(placeholders(recorded.result, "result", markers.CUT if is_model else LOST))
+        if lost or (recorded.result is MISSING and not recorded.error):
+            problem = f"is not all there: {list_placeholders(lost)}" if lost else "was not recorded"
+            raise Stop(
+                "placeholder",
+                f"the result of {recorded.name} {problem}.",
+                option=_LIVE_MODELS if is_model else f"Pass --live {recorded.name} to let it run",
+                key="Complete it under `recorded`, or remove it there",
+            )
+        self._note(call, "recorded", recorded)
+        return recorded
 
     def _note(self, call: Call, how: How, recorded: Recorded | None, effect: str | None = None) -> None:
         self.seen[f"{call.span.context.span_id:016x}"] = Seen(call, how, recorded, effect)
         if recorded:
             self.recording.use(recorded, with_all_beneath=how != "live")
 
-    @staticmethod
-    def _redacted(call: FunctionCall) -> Any:
-        call.run.settle()
-        hidden = call.plan.recorder.hidden_paths
-        return decode(call.run.redactor.json(call.unredacted()[0] or b"{}", "arguments", hidden))
+
+def _redacted(call: FunctionCall) -> Any:
+    call.run.settle()
+    hidden = call.plan.recorder.hidden_paths
+    return decode(call.run.redactor.json(call.unredacted()[0] or b"{}", "arguments", hidden))
 
 
-def _require_real(name: str, arguments: Any, marker: Any = markers.HIDDEN) -> None:
-    # Snapshots put these in for a live object's private parts, which the function does get.
-    ours = (markers.mask("field"), markers.mask("secret"))
-    if found := [each for each in placeholders(arguments, "arguments", marker) if each[1] not in ours]:
+def _require_real(name: str, arguments: Any) -> None:
+    hidden = placeholders(arguments, "arguments", markers.HIDDEN)
+    if found := [(path, marker) for path, marker in hidden if marker not in _FOR_PRIVATE_PARTS]:
         first = found[0][1]
         raise Stop(
             "placeholder",
@@ -270,9 +223,9 @@ def _require_real(name: str, arguments: Any, marker: Any = markers.HIDDEN) -> No
         )
 
 
-def _parted(asked: str, nearest: Recorded | None, differences: list[Difference]) -> str:
-    if nearest is None:
+def _parted(asked: str, found: Found) -> str:
+    if found.call is None:
         return f"the paths parted: the code called {asked}, and the recording has no such call left."
-    shown = "".join(f"\n  {in_words(each)}" for each in differences[:_DIFFERENCES_SHOWN])
-    where = f" (span {nearest.step.span_id})" if nearest.step else ""
+    shown = "".join(f"\n  {in_words(each)}" for each in found.differences[:_DIFFERENCES_SHOWN])
+    where = f" (span {found.call.step.span_id})" if found.call.step else ""
     return f"the paths parted: the code called {asked}, which differs from the recorded call{where}:{shown}"

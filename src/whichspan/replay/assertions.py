@@ -94,7 +94,8 @@ def _of_the_course(assertion: Assertion, calls: list[Step], steps: Sequence[Step
         spelling = nearest(name, {step.name for step in steps})
         yield f"{name} was never called" + (f" (did you mean {spelling!r}?)" if spelling else "")
     elif name and wanted is not True and len(calls) != wanted:
-        yield f"{name} was called {len(calls)} time{'s' * (len(calls) != 1)}, where the case expects {int(wanted)}"
+        times = f"{len(calls)} time{'s' * (len(calls) != 1)}"
+        yield f"{name} was called {times}, where the case expects {int(wanted)}"
     broken = {each.rule for step in (calls if name else steps) for each in step.violations}
     yield from (
         f"the contract {rule} was expected to be broken, and held"
@@ -116,7 +117,8 @@ def _of_one_call(assertion: Assertion, call: Step, steps: Sequence[Step], real: 
         raised and assertion.raises in (True, raised.type, raised.type.rpartition(".")[2])
     ):
         kind = "an error" if assertion.raises is True else assertion.raises
-        yield f"{call.name} {f'raised {raised}' if raised else 'returned'}, where the case expects it to raise {kind}"
+        did = f"raised {raised}" if raised else "returned"
+        yield f"{call.name} {did}, where the case expects it to raise {kind}"
     root = parse_path(assertion.path).root
     if values[root] is MISSING and raised:
         if assertion.rules() and assertion.subject:

@@ -1,7 +1,7 @@
 """Compares a recorded value with today's, when parts of either were hidden or cut."""
 
-import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from whichspan.investigate.differences import Difference, differences, spell
@@ -10,13 +10,20 @@ from whichspan.values.paths import parse_embedded
 
 _SHOWN = 120
 _CONTEXT = 30
+_SOMEONE = markers.pseudonym("someone", "0" * markers.PSEUDONYM_DIGITS)
+_CLEAR = re.compile(r"[^\[]{1,100}")
+
+
+def shared_start(first: Sequence[Any], second: Sequence[Any]) -> int:
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((n for n, (a, b) in pairs if a != b), min(len(first), len(second)))
 
 
 def in_words(difference: Difference) -> str:
     """Of two long texts, the stretch where they first differ."""
     path, before, after, change = difference
     if isinstance(before, str) and isinstance(after, str) and max(len(before), len(after)) > _SHOWN:
-        start = max(len(os.path.commonprefix([before, after])) - _CONTEXT, 0)
+        start = max(shared_start(before, after) - _CONTEXT, 0)
         before, after = ("…" * (start > 0) + text[start:] for text in (before, after))
     return (
         f"{path}{' reordered' * (change == 'reordered')}: {spell(before, _SHOWN)} -> {spell(after, _SHOWN)}"
@@ -70,15 +77,11 @@ class Comparison:
         if before == after:
             self.unseen = self.unseen or "[redacted:" in before
             return True
-        old, new = markers.PSEUDONYM.findall(before), markers.PSEUDONYM.findall(after)
-        if markers.PSEUDONYM.split(before) == markers.PSEUDONYM.split(after):
-            agree = all(a == b or self._is_foreign(b) for a, b in zip(old, new, strict=True))
-        else:
-            # What a run hides depends on what it has seen, so either side may show what the other hid.
-            is_other = any(each not in old and not self._is_foreign(each) for each in new)
-            agree = (_fits(before, after) and not (is_other and not markers.CUT.search(before))) or (
-                _fits(after, before) and set(old) <= set(new)
-            )
+        # What a run hides depends on what it has seen, so either side may show what the other hid.
+        after = markers.PSEUDONYM.sub(
+            lambda found: _SOMEONE if self._is_foreign(found[0]) else found[0], after
+        )
+        agree = _fits(before, after) or _fits(after, before)
         self.unseen |= agree
         return agree
 
@@ -88,14 +91,27 @@ def _is(marker: Any, value: Any) -> bool:
 
 
 def _fits(pattern: str, text: str) -> bool:
-    """Whether the text reads as the pattern does, if each marker may stand for anything."""
-    first, *rest = markers.ANY.split(pattern)
-    if not rest or not text.startswith(first):
+    """Whether the text reads as the pattern does.
+
+    A pseudonym stands for itself or for a short stretch in the clear, and any other marker for anything.
+    """
+    first, *literals = markers.ANY.split(pattern)
+    if not literals or not text.startswith(first) or not text.endswith(literals[-1]):
         return False
-    position = len(first)
-    for literal in rest[:-1]:
-        position = text.find(literal, position)
-        if position < 0:
+    reached = {len(first)}
+    for marker, literal in zip(markers.ANY.findall(pattern), literals, strict=True):
+        if not markers.PSEUDONYM.fullmatch(marker):
+            ends: Iterable[int] = range(min(reached), len(text) + 1)
+        else:
+            ends = {end for start in reached for end in _ends_of_person(marker, text, start)}
+        reached = {end + len(literal) for end in ends if text.startswith(literal, end)}
+        if not reached:
             return False
-        position += len(literal)
-    return text.endswith(rest[-1], position)
+    return len(text) in reached
+
+
+def _ends_of_person(marker: str, text: str, start: int) -> Iterable[int]:
+    if other := markers.PSEUDONYM.match(text, start):
+        return [other.end()] if other[0] in (marker, _SOMEONE) or marker == _SOMEONE else []
+    clear = _CLEAR.match(text, start)
+    return range(start + 1, clear.end() + 1) if clear else []

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from whichspan.definitions.survey import _NOT_SOURCE as NOT_SOURCE
+from whichspan.definitions.survey import Survey
 from whichspan.errors import InputError
 from whichspan.policy import load_policy
 from whichspan.policy.load import FILE_NAME
@@ -31,7 +31,7 @@ class Projects:
         return self._by_file[file]
 
     def is_case(self, file: Path) -> bool:
-        """Other tools have files with the keys ``case`` and ``assert`` too, so those count only in our projects."""
+        """Other tools use the keys ``case`` and ``assert`` too, so those count only in our projects."""
         found = likeness(file)
         if found != "alike":
             return found == "marked"
@@ -40,7 +40,7 @@ class Projects:
 
 
 def find_cases(wanted: Sequence[str], projects: Projects) -> tuple[list[Case], list[InputError]]:
-    """``wanted`` holds files, folders and names of cases; by default the whole project. Broken files come second."""
+    """The cases and the broken files, among ``wanted`` (files, folders, names) or in the whole project."""
     paths = [Path(each) for each in wanted if os.path.exists(each)]
     names = [each for each in wanted if not os.path.exists(each)]
     top = Path(os.path.relpath(projects.of(Path.cwd() / "case").folder))
@@ -71,13 +71,9 @@ def _read(paths: list[Path], projects: Projects) -> tuple[list[Case], list[Input
 
 
 def _beneath(top: Path, projects: Projects) -> Iterator[Path]:
-    for folder, below, names in os.walk(top):
-        below[:] = sorted(name for name in below if not name.startswith(".") and name not in NOT_SOURCE)
-        if "pyvenv.cfg" in names:
-            below.clear()
-        for file in (Path(folder, name) for name in sorted(names) if name.endswith(SUFFIXES)):
-            if (file.parent.name == FOLDER and not file.name.startswith(".")) or projects.is_case(file):
-                yield file
+    for file in sorted(Survey(top, SUFFIXES).files):
+        if not file.name.startswith(".") and (file.parent.name == FOLDER or projects.is_case(file)):
+            yield file
 
 
 def _namesakes(cases: list[Case], projects: Projects) -> Iterator[InputError]:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import msgspec
 
 from whichspan.investigate.differences import spell
+from whichspan.replay.comparison import shared_start
 from whichspan.values import markers
 from whichspan.values.kinds import json_type
 from whichspan.values.paths import leaves, parse_embedded
@@ -19,18 +20,21 @@ MAX_OF_A_KIND = 10
 MAX_DIFF_LINES = 2000  # of each side, once the lines that they share at both ends are set aside
 
 _HEDGES = re.compile(
-    r"\b(it depends|generally|typically|usually|probably|possibly|perhaps|maybe|might|may (?:be|not|vary|have)"
-    r"|could be|likely|in (?:most|some|many) cases|i think|i believe|it seems|seems to|appears to|approximately"
-    r"|roughly|not (?:entirely |completely )?(?:sure|certain)|as far as i know|to the best of my knowledge"
-    r"|can(?:not|'t) guarantee|more or less)\b"
+    r"\b(it depends|generally|typically|usually|probably|possibly|perhaps|maybe|might|could be|likely"
+    r"|may (?:be|not|vary|have)|in (?:most|some|many) cases|i think|i believe|it seems|seems to|appears to"
+    r"|approximately|roughly|not (?:entirely |completely )?(?:sure|certain)|as far as i know"
+    r"|to the best of my knowledge|can(?:not|'t) guarantee|more or less)\b"
 )
 _REFUSAL = re.compile(
-    r"\b(?:i|we)(?: (?:can ?not|can't|won't|will not|must decline to)|(?: am|'m| are|'re) (?:unable|not able|not allowed) to)"
-    r" (?:help|assist|provide|comply|do (?:that|this)|answer|share|fulfil+|process|support|disclose)|\bas an ai\b"
+    r"\b(?:i|we)(?: (?:can ?not|can't|won't|will not|must decline to)"
+    r"|(?: am|'m| are|'re) (?:unable|not able|not allowed) to)"
+    r" (?:help|assist|provide|comply|do (?:that|this)|answer|share|fulfil+|process|support|disclose)"
+    r"|\bas an ai\b"
 )
-# Whatever holds a digit, an address on the web, and what stands for a person.
+# What stands for a person, an address on the web, and whatever holds a digit.
 _FACT = re.compile(
-    rf"{markers.HIDDEN.pattern}|https?://[^\s)>\]]+[^\s)>\].,]|(?<![\w])[^\W\d]{{0,40}}\d\w*(?:[.,:/-]\d\w*)*"
+    rf"{markers.HIDDEN.pattern}|https?://[^\s)>\]]+[^\s)>\].,]"
+    r"|(?<!\w)[^\W\d]{0,40}\d\w*(?:[.,:/-]\d\w*)*"
 )
 _ITEM_NUMBER = re.compile(r"^[ \t]*\d+[.)] ", re.MULTILINE)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
@@ -78,7 +82,7 @@ def callouts(before: Any, after: Any) -> list[Callout]:
     old, new = _text(before), _text(after)
     hedges = Counter(_HEDGES.findall(_lowered(new))) - Counter(_HEDGES.findall(_lowered(old)))
     found: dict[Any, list[str]] = {
-        "lost content": [*lost_fields(before, after), *_lost_passages(old, new), *_lost_facts(old, new)],
+        "lost content": [*lost_fields(before, after), *_lost_text(old, new)],
         "new hedge": [f'"{hedge}"' for hedge in hedges],
         "new refusal": [f'"{said}"'] if (said := refusal(new)) and not refusal(old) else [],
         "format drift": [*changed_types(before, after), *changed_layout(old, new)],
@@ -89,14 +93,7 @@ def callouts(before: Any, after: Any) -> list[Callout]:
 def diff_lines(before: Any, after: Any) -> list[str]:
     """Lines that start with "-", "+" or a space; "…" stands for those that are left out."""
     old, new = _lines(before), _lines(after)
-    start = max(
-        next(
-            (n for n, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]),
-            min(len(old), len(new)),
-        )
-        - 2,
-        0,
-    )
+    start = max(shared_start(old, new) - 2, 0)
     lines = list(
         difflib.unified_diff(old[start:][:MAX_DIFF_LINES], new[start:][:MAX_DIFF_LINES], n=2, lineterm="")
     )[3:]
@@ -148,17 +145,18 @@ def changed_layout(old: str, new: str) -> Iterator[str]:
             yield f"{name}s: {was} before, {now or 'none'} now{flattened}"
 
 
-def _lost_passages(old: str, new: str) -> Iterator[str]:
-    kept = {word[:5] for word in _WORD.findall(new.lower())}
-    for passage in dict.fromkeys(_SENTENCE_END.split(old)):
+def _lost_text(old: str, new: str) -> list[str]:
+    """Passages with most of their words gone, and then the facts that went from the others."""
+    kept, now = {word[:5] for word in _WORD.findall(new.lower())}, facts(new)
+    passages = []
+    missing: dict[str, str] = {}
+    for passage in dict.fromkeys(_SENTENCE_END.split(_ITEM_NUMBER.sub("", old))):
         words = {word[:5] for word in _WORD.findall(passage.lower()) if word not in _FILLERS}
-        if words and 2 * len(words & kept) < len(words):
-            yield spell(passage.strip(" \t#*-"), 100)
-
-
-def _lost_facts(old: str, new: str) -> list[str]:
-    now, told = facts(new), facts("\n".join(_lost_passages(old, new)))
-    return [written for fact, written in facts(old).items() if fact not in now and fact not in told]
+        if 2 * len(words & kept) < len(words):
+            passages.append(spell(passage.strip(" \t#*-"), 100))
+        else:
+            missing |= {fact: written for fact, written in facts(passage).items() if fact not in now}
+    return [*passages, *missing.values()]
 
 
 def _shape(value: Any) -> dict[str, set[str]]:

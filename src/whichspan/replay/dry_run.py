@@ -32,6 +32,7 @@ from whichspan.values.snapshot import decode
 
 THREAD_GRACE_SECONDS = 5
 
+_MAIN_GUARD = 'A script keeps its work under `if __name__ == "__main__":`.'
 # An SDK refuses to make a client without its key, even though no request will leave.
 _MODEL_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
 _OWN_UPLOADS_OFF = {
@@ -106,28 +107,22 @@ class DryRun:
         """Importing runs the module's top level, so that is part of the dry run too."""
         try:
             function = Function(marked, self._project.load(marked), instance)
-            if not self._stops:
-                self.stage.take_runs()
-                return function
         except (InputError, KeyboardInterrupt):
             raise
         except BaseException as error:
-            if not self._stops:
-                hint = '; a script keeps its work under `if __name__ == "__main__":`' * isinstance(
-                    error, SystemExit
-                )
-                raise InputError(
-                    self.redact(
-                        f"loading {marked.reference} raised {type(error).__name__}: {error}{hint}\n{_frames(error)}"
-                    ).rstrip()
-                ) from None
-        stop = self._stops[0]
-        raise InputError(
-            self.redact(
-                f"while {marked.file.name} was being imported, {stop.message}\n{stop.key if in_a_case else stop.option}. "
-                'A script keeps its work under `if __name__ == "__main__":`.'
+            hint = f" {_MAIN_GUARD}" * isinstance(error, SystemExit)
+            problem = (
+                f"loading {marked.reference} raised {type(error).__name__}: {error}.{hint}\n{_frames(error)}"
             )
-        )
+        else:
+            if not self._stops:
+                self.stage.take_runs()
+                return function
+        if self._stops:
+            stop = self._stops[0]
+            advice = f"{stop.key if in_a_case else stop.option}. " if stop.cause == "refused" else ""
+            problem = f"while {marked.file.name} was being imported, {stop.message}\n{advice}{_MAIN_GUARD}"
+        raise InputError(self.redact(problem).rstrip())
 
     def call(
         self,

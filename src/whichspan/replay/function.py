@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import pkgutil
 import sys
 from inspect import Parameter
 from types import ModuleType
@@ -66,7 +67,8 @@ class Function:
     def bind(self, arguments: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         kinds = declared_types(self.target.code)
         left = dict(arguments)
-        args, kwargs = list(self._receiver), {}
+        args = list(self._receiver)
+        kwargs: dict[str, Any] = {}
         for name in left.keys() - self._parameters.keys() if not self._takes_any else ():
             hint = suggest(name, self._parameters) if self._parameters else "it takes none"
             raise InputError(f"{self.name} has no parameter {name!r}; {hint}")
@@ -103,22 +105,24 @@ def _target(marked: Marked, module: ModuleType) -> Target:
         is_here = getattr(target.code, "__globals__", None) is vars(module)
         if is_here and target.names[-1].replace(".<locals>", "") in (marked.qualified_name, marked.name):
             return target
+    if marked.kind == "block" and inspect.isroutine(found):
+        return Target("step", found.__name__, getattr(found, "__func__", found))
     if marked.kind == "tool":  # a framework's, which is traced only when the framework calls it
         inner = (getattr(found, name, None) for name in ("func", "coroutine", "fn", "__wrapped__"))
         if function := next(filter(inspect.isfunction, [found, *inner]), None):
             return target_of(function) or Target("tool", marked.name, function)
     if found is None:
         raise InputError(
-            f"{marked.qualified_name} does not exist once {marked.file} is imported. A function that is defined inside "
-            'another, or under `if __name__ == "__main__":`, cannot be called from outside; move it to the top level'
+            f"{marked.qualified_name} does not exist once {marked.file} is imported. A function inside "
+            'another, or under `if __name__ == "__main__":`, is out of reach; move it to the top level'
         )
     raise InputError(
-        f"importing {marked.file} does not mark {marked.qualified_name} as a tool, step or run, and nothing else is "
-        f'replayed; decorate it, or list "{marked.reference}" under [instrument]'
+        f"importing {marked.file} does not mark {marked.qualified_name} as a tool, step or run, and "
+        f'nothing else is replayed; decorate it, or list "{marked.reference}" under [instrument]'
     )
 
 
-def _member(module: ModuleType, qualified_name: str) -> Any:
+def _member(module: Any, qualified_name: str) -> Any:
     return functools.reduce(lambda owner, name: getattr(owner, name, None), qualified_name.split("."), module)
 
 
@@ -142,15 +146,13 @@ def _receiver(target: Target, module: ModuleType, instance: str | None, *, is_cl
         inspect.signature(owner).bind()
     except TypeError:
         raise InputError(
-            f"{method} is a method, and a trace does not record self. Name an instance of {owner.__name__}, or a function "
+            f"{method} is a method, and a trace does not record self. Name a {owner.__name__}, or a function "
             "that returns one, as module:name with --instance (in a case: the key 'instance')"
         ) from None
     return owner()
 
 
 def _named_instance(reference: str, owner: type, module: ModuleType) -> Any:
-    import pkgutil
-
     try:
         found = pkgutil.resolve_name(reference if ":" in reference else f"{module.__name__}:{reference}")
     except (ImportError, AttributeError, ValueError) as error:

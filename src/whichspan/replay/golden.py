@@ -19,7 +19,7 @@ from whichspan.replay.cases import Case, CaseTables, Turn
 from whichspan.replay.comparison import in_words
 from whichspan.replay.dry_run import DryRun, Outcome
 from whichspan.replay.function import Function
-from whichspan.replay.inputs import LOST, list_placeholders, placeholders
+from whichspan.replay.inputs import LOST, list_placeholders, placeholders, whole_result
 from whichspan.replay.net import Allowed
 from whichspan.replay.project import Project
 from whichspan.replay.recording import Recording
@@ -77,7 +77,8 @@ def run_case(project: Project, case: Case, *, live_models: bool = False) -> Resu
     if not found:
         found += [f"exact: {glob} was never called." for glob, given in results.items() if not given]
     snapshot = Snapshot(answers=[_given(outcome.step) for outcome in outcomes], steps=results)
-    return Result(case, outcomes[-1].step.name, snapshot, found, list(dict.fromkeys(held)))
+    workflow = marked.name if marked.kind == "block" else outcomes[-1].step.name
+    return Result(case, workflow, snapshot, found, list(dict.fromkeys(held)))
 
 
 def compare(project: Project, result: Result, version: str | None = None, *, strict: bool = False) -> None:
@@ -164,9 +165,8 @@ def _judge(
     found = [each.message for each in broken if each.rule not in expected]
     may_raise = any(each.raises and not each.subject for each in on_this_answer)
     if outcome.error and not may_raise and not (broken and isinstance(outcome.error, ContractViolation)):
-        found.append(
-            f"{outcome.step.name} raised {outcome.step.error or type(outcome.error).__name__}\n{outcome.frames}".rstrip()
-        )
+        raised = outcome.step.error or type(outcome.error).__name__
+        found.append(f"{outcome.step.name} raised {raised}\n{outcome.frames}".rstrip())
     return found
 
 
@@ -177,7 +177,4 @@ def _allowed(keys: CaseTables, project: Path) -> Allowed:
 
 
 def _given(step: Step) -> Any:
-    if step.result is MISSING:
-        return without_pseudonyms({"raised": str(step.error)})
-    is_text = step.streamed and all(isinstance(item, str) for item in step.result)
-    return without_pseudonyms("".join(step.result) if is_text else step.result)
+    return without_pseudonyms({"raised": str(step.error)} if step.result is MISSING else whole_result(step))

@@ -36,6 +36,13 @@ def exact_value(step: Step, root: str) -> Any:
         return value
 
 
+def whole_result(step: Step) -> Any:
+    """Text that was streamed is one text, wherever it was broken into pieces."""
+    result = step.result
+    is_text = step.streamed and isinstance(result, list) and all(isinstance(item, str) for item in result)
+    return "".join(result) if is_text else result
+
+
 def placeholders(value: Any, path: str, marker: re.Pattern[str] = markers.ANY) -> Iterator[tuple[str, str]]:
     """Each (path, marker) that stands where a real value was."""
     if isinstance(value, str):

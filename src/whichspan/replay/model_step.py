@@ -9,9 +9,9 @@ from whichspan.models.live import ask
 from whichspan.models.record import Request
 from whichspan.policy import Policy
 from whichspan.redaction import Redactor
-from whichspan.redaction.key import HashKey
 from whichspan.replay import drift
 from whichspan.replay.inputs import Changes, list_placeholders, placeholders
+from whichspan.replay.stage import hash_key
 from whichspan.replay.yaml_files import settled
 from whichspan.runs.messages import Message, normalise, parts_of, text_of
 from whichspan.runs.model import Step
@@ -50,7 +50,8 @@ def replay_model(policy: Policy, step: Step, changes: Changes, facts: Sequence[s
         path, marker = found[0]
         how = marker if markers.HIDDEN.fullmatch(marker) else path.removeprefix("arguments.")
         raise InputError(
-            f"the prompt of {step.name} is not all there: {list_placeholders(found)}. Supply it with --set '{how}=VALUE'"
+            f"the prompt of {step.name} is not all there: {list_placeholders(found)}. "
+            f"Supply it with --set '{how}=VALUE'"
         )
     parameters = {name: value for name, value in recorded.parameters.items() if name not in _NOT_RESENT}
     request = Request(
@@ -63,9 +64,7 @@ def replay_model(policy: Policy, step: Step, changes: Changes, facts: Sequence[s
         asked["tools"],
     )
     real = ask(request).messages
-    redactor = Redactor(
-        policy.redact, HashKey.load(policy.store_dir, create=False) or HashKey.ephemeral()
-    ).for_run(1)
+    redactor = Redactor(policy.redact, hash_key(policy)).for_run(1)
     redactor.json(encode(request.messages))  # so that what the user supplied is hidden in the answer
     answer = decode(redactor.json(encode(real)))
     for marker, value in changes.values.items():

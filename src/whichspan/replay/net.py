@@ -101,7 +101,8 @@ class Net:
         """Asking for a name already tells a server about it, so it is refused like the connection."""
         name = _text(host or "localhost").lower()
         with contextlib.suppress(ValueError):
-            name = ipaddress.ip_address(name) and "localhost"
+            ipaddress.ip_address(name)
+            return
         if name in ("localhost", socket.gethostname().lower()):
             return
         if port or not any(fnmatchcase(name, glob.lower().partition(":")[0]) for glob in self._allowed.hosts):
@@ -136,11 +137,12 @@ class Net:
 
     def _refuse(self, deed: str, what: str, which: str) -> None:
         call = current_call()
+        who, advice = call.name if call else "code outside any step", "Declare the tool's effect, or"
         stop = Stop(
             "refused",
-            f"{call.name if call else 'code outside any step'} tried to {deed}{_place()}, which a dry run refuses.",
-            option=f"Declare the tool's effect so that it is left out, or pass --allow-{what} {which}",
-            key=f'Declare the tool\'s effect so that it is left out, or add  allow: {{{what}s: ["{which}"]}}',
+            f"{who} tried to {deed}{_place()}, which a dry run refuses.",
+            option=f"{advice} pass --allow-{what} {which}",
+            key=f'{advice} add  allow: {{{what}s: ["{which}"]}}',
         )
         self._report(stop)
         raise stop

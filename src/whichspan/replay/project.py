@@ -1,5 +1,6 @@
-"""Finds the functions that a project has marked or listed. Nothing else is ever imported for a trace or a case."""
+"""Finds the functions that a project marks or lists. Nothing else is imported for a trace or a case."""
 
+import ast
 import functools
 import importlib
 import re
@@ -23,7 +24,10 @@ _MARKED_BY_CALL = re.compile(rb"^[^@#\n]*\b(whichspan\.|(?<![.\w]))(tool|step|ru
 
 @dataclass(frozen=True)
 class Marked:
-    """Where a tool, step or run is defined. ``kind`` is None if only importing the file can tell."""
+    """Where a tool, step or run is defined. ``kind`` is None if only importing the file can tell.
+
+    The kind "block" is a plain function around one ``with whichspan.run(...)``.
+    """
 
     name: str
     kind: str | None
@@ -52,15 +56,15 @@ class Project:
         found = exact or found or list(self._marked_by_call(name))
         if not found:
             raise InputError(
-                f"{name} is not a tool, step or run that the project in {self.folder} marks with a decorator or "
-                "lists under [instrument], and nothing else is replayed; run this from the project's folder"
+                f"{name} is not a tool, step or run that the project in {self.folder} decorates or lists "
+                "under [instrument], and nothing else is replayed; run this from the project's folder"
             )
         return self._only(found, name)
 
     def for_case(self, reference: str | None, case_file: Path) -> Marked:
         """``reference`` is a name or ``module:function``; None asks for the project's run."""
         if reference is None:
-            runs = [each for each in self._marked if each.kind == "run"]
+            runs = self._runs()
             if not runs:
                 raise InputError(
                     f"the project in {self.folder} marks no function as a run; decorate one with "
@@ -82,7 +86,14 @@ class Project:
         return self._only(found, reference, case_file)
 
     def has_a_run(self) -> bool:
-        return any(each.kind == "run" for each in self._marked)
+        return bool(self._runs())
+
+    def has_block(self, name: str) -> bool:
+        return any((each.kind, each.name) == ("block", name) for each in self._marked)
+
+    def _runs(self) -> list[Marked]:
+        by_kind = ([each for each in self._marked if each.kind == kind] for kind in ("run", "block"))
+        return next(filter(None, by_kind), [])
 
     def load(self, marked: Marked) -> ModuleType:
         levels = marked.module.count(".") + (marked.file.name == "__init__.py")
@@ -94,12 +105,12 @@ class Project:
         taken = getattr(sys.modules.get(top), "__file__", None) if top in sys.modules else None
         if taken and not Path(taken).resolve().is_relative_to(marked.file.parents[levels].resolve()):
             raise InputError(
-                f"{marked.file} cannot be imported as {marked.module}, since {taken} has that name; rename one"
+                f"{marked.file} cannot be imported as {marked.module}: {taken} has that name; rename one"
             )
         return importlib.import_module(marked.module)
 
     def _only(self, found: list[Marked], what: str, near: Path | None = None) -> Marked:
-        def rank(each: Marked) -> tuple[int, bool]:
+        def rank(each: Marked) -> tuple[bool, int]:
             shared = sum(folder in near.absolute().parents for folder in each.file.parents) if near else 0
             is_test = bool(re.match(r"test_|conftest|.*_test$", each.file.stem))
             return not is_test, shared
@@ -127,7 +138,7 @@ class Project:
         if patterns and not any(each.covers([module]) for each in patterns):
             module = next(name for name in known_as if patterns[0].covers([name]))
         source = _source(file)
-        if not patterns and not re.search(rb"^\s*@[\w.]*(tool|step|run)", source, re.MULTILINE):
+        if not patterns and not re.search(rb"@[\w.]*(tool|step|run)|with [\w.]*run\(", source):
             return
         for definition in definitions_in(file):
             statement, name = definition.statement, definition.name
@@ -138,15 +149,17 @@ class Project:
                     kind, name = mark, name_given(decorator) or name
             if name == "__call__":
                 name = definition.qualified_name.split(".")[-2]
+            if not kind and isinstance(statement, Def) and (block := _block_in(statement, source)):
+                kind, name = "block", block
             if kind:
                 yield Marked(name, kind, file, module, definition.qualified_name)
 
     def _marked_by_call(self, name: str) -> Iterator[Marked]:
         for file in self._survey.files:
             source = _source(file)
-            if b"whichspan" in source and _MARKED_BY_CALL.search(source):
-                if any(each.name == name for each in definitions_in(file)):
-                    yield Marked(name, None, file, self._module_name(file), name)
+            marks = b"whichspan" in source and _MARKED_BY_CALL.search(source)
+            if marks and any(each.name == name for each in definitions_in(file)):
+                yield Marked(name, None, file, self._module_name(file), name)
 
     def _as_claimed(self, name: str, claimed: str, mentioning: bytes = b"") -> Marked | None:
         """For a mark that reading the source does not show, and for an installed package."""
@@ -187,6 +200,18 @@ def _mark(decorator: str, source: bytes) -> str | None:
         if owner in ("", "whichspan") or owner.encode() in aliases:
             return word
     return "tool" if re.fullmatch(r"(\w+_)?tool(_plain)?", word) else None
+
+
+def _block_in(function: Def, source: bytes) -> str | None:
+    """The name of the run, if the function makes exactly one. A block in a loop is many runs."""
+    blocks = (each for each in function.body if isinstance(each, ast.With | ast.AsyncWith))
+    calls = [item.context_expr for each in blocks for item in each.items]
+    runs = [
+        each
+        for each in calls
+        if isinstance(each, ast.Call) and _mark(ast.unparse(each.func), source) == "run"
+    ]
+    return name_given(runs[0]) or "run" if len(runs) == 1 else None
 
 
 def _source(file: Path) -> bytes:

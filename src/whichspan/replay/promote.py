@@ -8,15 +8,24 @@ from pathlib import Path
 from typing import Any
 
 from whichspan.errors import InputError
+from whichspan.investigate.differences import is_obscured
+from whichspan.investigate.flow import Flow
 from whichspan.investigate.why import Suspect
 from whichspan.redaction import Redactor
-from whichspan.redaction.key import HashKey
 from whichspan.replay.cases import FORMAT, file_name
-from whichspan.replay.inputs import LOST, decode_exactly, exact_value, list_placeholders, placeholders
+from whichspan.replay.inputs import (
+    LOST,
+    decode_exactly,
+    exact_value,
+    list_placeholders,
+    placeholders,
+    whole_result,
+)
 from whichspan.replay.project import Project
 from whichspan.replay.recognise import FOLDER
 from whichspan.replay.recording import Recorded, Recording
-from whichspan.replay.rerun import entry_of
+from whichspan.replay.rerun import entry_of, no_function
+from whichspan.replay.stage import hash_key
 from whichspan.replay.yaml_files import scalar, settled, to_yaml
 from whichspan.runs.messages import text_of
 from whichspan.runs.model import Run, Step
@@ -42,6 +51,7 @@ class Fault:
     path: str = "result"
     symptom: str | None = None
     expected: str | None = None  # the right value at that path, as typed
+    is_a_guess: bool = False  # the wrong value first shows in this step, and nothing else speaks against it
 
     @classmethod
     def of(
@@ -51,12 +61,18 @@ class Fault:
         first = next((each for each in suspects if step in (None, each.step) and each.kind != "answer"), None)
         if first is None:
             return cls(step, "result", symptom, expected)
+        path = first.path if re.match("result|arguments", first.path) else "result"
         return cls(
             first.step,
-            first.path if re.match("result|arguments", first.path) else "result",
+            path,
             symptom or first.reason,
             expected,
+            not step and first.kind in ("origin", "hidden"),
         )
+
+    @property
+    def culprit(self) -> Step | None:
+        return self.step if self.step and self.step.kind != "run" else None
 
 
 @dataclass
@@ -94,69 +110,77 @@ def draft_case(
     name: str | None = None,
     is_own_store: bool = False,
 ) -> Draft:
-    """``runs`` are the turns of a conversation, or just one. With no ``fault`` the case holds the run to its answer."""
+    """``runs`` are the turns of a conversation, or just one. With no ``fault``, the answer was right."""
     run = runs[-1]
-    entries = [_entry(each, fault.step if fault and each is run else None) for each in runs]
+    entries = [_entry(project, each, fault.step if fault and each is run else None) for each in runs]
     entry = entries[-1]
     marked = project.for_step(entry.name, entry.function, is_own_store=is_own_store)
     calls = [call for each in entries for call in Recording.beneath(each, {}, has_our_key=False).calls]
-    hide = _Hider(project, calls)
+    steps = [call.step for call in calls if call.step]
+    hide = _Hider(project, steps)
     name = hide.text(name or f"{entry.name}-{run.trace_id.lstrip('0')[:8]}")
     if not file_name(name):
         raise InputError(f"{name!r} cannot name a case; put a letter or digit in it")
     draft = Draft(name, {"whichspan": FORMAT, "case": name, "run": marked.reference})
-    culprit = fault.step if fault and fault.step and fault.step.kind != "run" else None
+    keys = draft.keys
     if fault:
-        draft.keys["incident"] = _incident(run, entry, fault, hide)
+        keys["incident"] = _incident(run, entry, fault, hide)
     inputs = [_input(each, hide, draft) for each in entries]
-    draft.keys |= {"input": inputs[0]} if len(runs) == 1 else {"turns": [{"input": each} for each in inputs]}
-    draft.keys["assert"] = _assertions(entry, fault, culprit, calls, hide, draft)
+    keys |= {"input": inputs[0]} if len(runs) == 1 else {"turns": [{"input": each} for each in inputs]}
+    keys["assert"] = _against(fault, entry, steps, hide, draft) if fault else [_as_it_was(entry, hide)]
+    tools = [step for step in steps if step.kind == "tool" and not step.effect]
+    live = list(dict.fromkeys(step.name for step in _suspected(run, tools, fault, draft))) if fault else []
+    optional = {
+        "live": list(map(hide.text, live)),
+        "side_effects": {hide.text(step.effect): False for step in steps if step.effect},
+        "recorded": list(filter(None, (_recorded(call, entries, live, hide, draft) for call in calls))),
+    }
+    keys |= {"live_models": False} if any(step.model for step in steps) else {}
+    keys |= {key: value for key, value in optional.items() if value}
 
-    tools = [call for call in calls if call.step and call.kind == "tool" and not call.step.effect]
-    if culprit:
-        is_its_work = fault and not fault.path.startswith("arguments")
-        tools = [
-            call
-            for call in tools
-            if call.step in culprit.ancestors() or (is_its_work and call.step is culprit)
-        ]
-    live = list(dict.fromkeys(call.name for call in tools)) if fault else []
-    if fault and not culprit:
+    def hidden_in(chosen: list[Step]) -> list[str]:
+        found = (placeholders(hide.value(step, "arguments"), "", markers.HIDDEN) for step in chosen)
+        return list(dict.fromkeys(marker for each in found for _, marker in each))
+
+    # After the fix, a later tool may get other arguments than were recorded, and then it runs too.
+    later = [step for step in tools if fault and fault.culprit and step.start_ns > fault.culprit.end_ns]
+    now = [step for step in tools if step.name in live]
+    draft.wanted = hidden_in(now + later)
+    if hidden_in(now):
         draft.notes.append(
-            "No step stands out, so the answer is taken to be wrong, and every tool is live. --step narrows that; --good keeps a good run as it is."
-        )
-    if live:
-        draft.keys["live"] = [hide.text(each) for each in live]
-    if any(call.kind == "model" for call in calls):
-        draft.keys["live_models"] = False
-    if effects := {hide.text(call.step.effect): False for call in calls if call.step and call.step.effect}:
-        draft.keys["side_effects"] = effects
-    if recorded := list(filter(None, (_recorded(call, entries, live, hide, draft) for call in calls))):
-        draft.keys["recorded"] = recorded
-    given = (hide.value(call.step, "arguments") for call in calls if call.step and call.name in live)
-    draft.wanted = list(
-        dict.fromkeys(marker for each in given for _, marker in placeholders(each, "", markers.HIDDEN))
-    )
-    if draft.wanted:
-        draft.notes.append(
-            "A live tool's input was redacted. Give it test values under `supply`, at the end of the file."
+            "A live tool's input was redacted. Give it test values under `supply`, at the end."
         )
     return draft
+
+
+def _suspected(run: Run, tools: list[Step], fault: Fault, draft: Draft) -> list[Step]:
+    """The tools in which the fix may lie, and those that have to run for them to be reached."""
+    culprit = fault.culprit
+    if culprit is None:
+        draft.notes.append("No step stands out, so the answer is taken to be wrong, and every tool is live.")
+        draft.notes.append("--step names the step that went wrong; --good keeps a good run as it is.")
+        return tools
+    is_its_input = fault.path.startswith("arguments")
+    chosen, pending = set() if is_its_input else {culprit}, [culprit] * (fault.is_a_guess or is_its_input)
+    links = Flow(run).links if pending else {}
+    while pending:
+        sources = {link.source.step for link in links.get(pending.pop(), ())} - chosen
+        chosen |= sources
+        pending += sources
+    chosen |= {outer for step in (culprit, *chosen) for outer in step.ancestors()}
+    return [step for step in tools if step in chosen]
 
 
 class _Hider:
     """A trace from elsewhere may never have been redacted, and the policy may have grown since."""
 
-    def __init__(self, project: Project, calls: list[Recorded]) -> None:
-        policy = project.policy
-        self._redactor = Redactor(
-            policy.redact, HashKey.load(policy.store_dir, create=False) or HashKey.ephemeral()
-        )
+    def __init__(self, project: Project, steps: list[Step]) -> None:
+        self._redactor = Redactor(project.policy.redact, hash_key(project.policy))
         self._run = self._redactor.for_run(1)
         self.text = self._run.text
-        for call in calls:  # first learn it all, so that what is hidden late is hidden early too
-            for root in call.step.values() if call.step else ():
-                self.value(call.step, root)  # type: ignore[arg-type]
+        for step in steps:  # first learn it all, so that what is hidden late is hidden early too
+            for root in step.values():
+                self.value(step, root)
 
     def value(self, step: Step, root: str) -> Any:
         value = exact_value(step, root)
@@ -166,15 +190,12 @@ class _Hider:
         return decode_exactly(self._run.json(encode(value), root, self._redactor.paths_for(*known_as)))
 
 
-def _entry(run: Run, culprit: Step | None) -> Step:
+def _entry(project: Project, run: Run, culprit: Step | None) -> Step:
     """Where the run as a whole has no function, the outermost one around the fault will do."""
     around = [step for step in (culprit, *culprit.ancestors()) if step.function] if culprit else []
-    if entry := entry_of(run) or (around[-1] if around else None):
+    if entry := entry_of(project, run) or (around[-1] if around else None):
         return entry
-    raise InputError(
-        f"{run.name} is a `with` block, a request or a framework's own run, so a case has no function to call; "
-        "decorate the function that holds it with @whichspan.run, or name one of its steps with --step"
-    )
+    raise InputError(f"{no_function(run)}, or name one of its steps with --step")
 
 
 def _input(entry: Step, hide: _Hider, draft: Draft) -> Any:
@@ -206,91 +227,82 @@ def _incident(run: Run, entry: Step, fault: Fault, hide: _Hider) -> dict[str, An
 def _at(step: Step, path: str, hide: _Hider) -> Any:
     parsed = parse_path(path)
     found = [value for _, value in parsed.find(hide.value(step, parsed.root), recorded=True)]
-    return (
-        MISSING
-        if not found or any(isinstance(value, Special) for value in found)
-        else found
-        if EVERY in parsed.parts
-        else found[0]
-    )
+    if not found or any(isinstance(value, Special) for value in found):
+        return MISSING
+    if step.streamed and path == "result" and isinstance(whole_result(step), str):
+        return "".join(found[0])
+    return found if EVERY in parsed.parts else found[0]
 
 
-def _assertions(
-    entry: Step, fault: Fault | None, culprit: Step | None, calls: list[Recorded], hide: _Hider, draft: Draft
+def _as_it_was(entry: Step, hide: _Hider) -> dict[str, Any]:
+    if entry.error:
+        return {"raises": entry.error.type.rpartition(".")[2]}
+    answer = _at(entry, "result", hide)
+    return {"equals": answer} if _is_known(answer) else {"raises": False}
+
+
+def _is_known(value: Any) -> bool:
+    return value is not MISSING and not is_obscured(value)
+
+
+def _against(
+    fault: Fault, entry: Step, steps: list[Step], hide: _Hider, draft: Draft
 ) -> list[dict[str, Any]]:
-    answer = hide.value(entry, "result")
-    is_whole = answer is not MISSING and not entry.streamed and not markers.holds_marker(answer, LOST)
-    if fault is None:
-        if entry.error:
-            return [{"raises": entry.error.type.rpartition(".")[2]}]
-        return (
-            [{"equals": answer}]
-            if is_whole and not markers.holds_marker(answer, markers.MASK)
-            else [{"raises": False}]
-        )
-    found = [_on_the_culprit(culprit, fault, calls, hide, draft)] if culprit else []
-    if not culprit and fault.expected is not None:
-        found.append({"equals": _typed(fault.expected, answer)})
-    models = [call.step for call in calls if call.kind == "model" and call.step]
-    if (
-        culprit
-        and (culprit.kind == "model" or fault.path.startswith("arguments"))
-        and any(m.start_ns <= culprit.start_ns for m in models)
-    ):
-        draft.notes.append(
-            "The bad value may be the model's. If the fix is to a prompt, set live_models: true."
-        )
-    # A recorded model would repeat the wrong answer, and a fault that was caught need not have spoilt it.
-    is_stale = culprit and any(model.end_ns > culprit.start_ns for model in models)
-    if is_whole and not is_stale and culprit is not entry and not (culprit and culprit.status != "ok"):
+    culprit, answer = fault.culprit, _at(entry, "result", hide)
+    models = [step for step in steps if step.model]
+    found = []
+    if culprit:
+        found.append(_on_the_culprit(culprit, fault, steps, hide, draft))
+        is_told = culprit.model or fault.path.startswith("arguments")
+        may_be_the_prompt = is_told and any(model.start_ns <= culprit.start_ns for model in models)
+        # A recorded model would repeat the wrong answer, and a fault that was caught need not have spoilt it.
+        is_stale = any(model.end_ns > culprit.start_ns for model in models)
+        will_change = culprit is not entry and culprit.status == "ok" and not is_stale
+    else:
+        found += [] if fault.expected is None else [{"equals": _typed(fault.expected, answer)}]
+        may_be_the_prompt, will_change = bool(models), not found
+        if will_change and not entry.error and not _is_known(answer):
+            draft.notes.append(
+                "The answer was hidden or cut, so the case cannot watch for it. Add an assertion."
+            )
+    if will_change and _is_known(answer):
         found.append({"not_equals": answer})
-    if models and not culprit:
+    if may_be_the_prompt:
         draft.notes.append(
-            "The model is answered from the recording. If the fix is to a prompt, set live_models: true."
+            "The model is answered from the recording. To fix a prompt, set live_models: true."
         )
     return found or [{"raises": False}]
 
 
 def _on_the_culprit(
-    step: Step, fault: Fault, calls: list[Recorded], hide: _Hider, draft: Draft
+    step: Step, fault: Fault, steps: list[Step], hide: _Hider, draft: Draft
 ) -> dict[str, Any]:
     assertion: dict[str, Any] = {"step": hide.text(step.name)}
-    path, root = fault.path, parse_path(fault.path).root
+    path, parsed = fault.path, parse_path(fault.path)
     arguments = hide.value(step, "arguments")
-    if root == "result" and isinstance(arguments, dict) and sum(call.name == step.name for call in calls) > 1:
-        plain = {
-            name: value
+    is_one_of_several = sum(each.name == step.name for each in steps) > 1
+    if parsed.root == "result" and isinstance(arguments, dict) and is_one_of_several:
+        when = {
+            extend_path("arguments", name): value
             for name, value in arguments.items()
-            if isinstance(value, str | int | Decimal) and len(str(value)) < 100
+            if isinstance(value, str | int | Decimal) and len(str(value)) < 100 and _is_known(value)
         }
-        assertion |= (
-            {"when": {extend_path("arguments", name): value for name, value in plain.items()}}
-            if plain
-            else {}
-        )
+        assertion |= {"when": when} if when else {}
     if fault.expected is not None:
-        return (
-            assertion
-            | ({} if path == "result" else {"path": path})
-            | {"equals": _typed(fault.expected, _at(step, path, hide))}
-        )
-    if step.result is MISSING and root == "result":
-        return assertion | {"raises": False}
-    # A contract may be about several parts at once. Whichever is put right, the whole will differ.
-    if step.violations or EVERY in parse_path(path).parts or _at(step, path, hide) is MISSING:
-        path = root
-    value = _at(step, path, hide)
-    if (
-        markers.holds_marker(value)
-        or value is MISSING
-        or (step.violations and len(encode(value)) > _LARGEST_ASSERTED_BYTES)
-    ):
-        if not step.violations:
-            draft.notes.append(
-                "The bad value was hidden or cut, so the case cannot watch for it. Add an assertion on the right value."
-            )
-        return assertion | {"raises": False}
-    return assertion | ({} if path == "result" else {"path": path}) | {"not_equals": value}
+        rule = {"equals": _typed(fault.expected, _at(step, path, hide))}
+    else:
+        # A contract may be about several parts at once. Whichever is put right, the whole will differ.
+        if step.violations or EVERY in parsed.parts or _at(step, path, hide) is MISSING:
+            path = parsed.root
+        value = _at(step, path, hide)
+        if not _is_known(value) or (step.violations and len(encode(value)) > _LARGEST_ASSERTED_BYTES):
+            if step.status == "ok":
+                draft.notes.append(
+                    "The bad value was hidden or cut, so the case cannot watch for it. Add an assertion."
+                )
+            return assertion | {"raises": False}
+        rule = {"not_equals": value}
+    return assertion | ({} if path == "result" else {"path": path}) | rule
 
 
 def _typed(text: str, like: Any) -> Any:
@@ -301,7 +313,7 @@ def _recorded(
     call: Recorded, entries: list[Step], live: list[str], hide: _Hider, draft: Draft
 ) -> dict[str, Any] | None:
     step = call.step
-    if step is None or step in entries or call.kind not in ("tool", "model"):
+    if step is None or step in entries or not (call.kind in ("tool", "model") or step.effect):
         return None
     if any(
         each.kind == "tool" and each.name not in live and each not in entries for each in step.ancestors()
@@ -316,7 +328,7 @@ def _recorded(
                 f"The result of {hide.text(call.name)} was not recorded whole, so the case has none for it."
             )
         return None
-    written: dict[str, Any] = {call.kind: hide.text(call.name)}
+    written: dict[str, Any] = {"model" if step.model else "tool": hide.text(call.name)}
     if step.effect:
         written["effect"] = hide.text(step.effect)
     if step.model and result is not MISSING:

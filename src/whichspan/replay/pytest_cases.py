@@ -14,8 +14,9 @@ from whichspan.replay.pytest_plugin import DRIFT_SECTION
 
 if TYPE_CHECKING:
     from whichspan.replay.cases import Case
+    from whichspan.replay.discovery import Projects
 
-_PROJECTS = pytest.StashKey["Projects"]()
+_PROJECTS: "pytest.StashKey[Projects]" = pytest.StashKey()
 
 
 def wrap_listed_functions(config: pytest.Config, policy_file: Path) -> None:

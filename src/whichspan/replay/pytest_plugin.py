@@ -33,13 +33,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    """What ``[instrument]`` lists must be wrapped as it is imported, or a table of tools would escape a dry run."""
+    """Wrap what ``[instrument]`` lists as it is imported, or a table of tools would escape a dry run."""
     here = Path.cwd()
     files = (
         os.environ.get("WHICHSPAN_POLICY", ""),
         *(folder / "whichspan.toml" for folder in (here, *here.parents)),
     )
-    file = next(filter(os.path.isfile, files), None)
+    file = next((str(each) for each in files if os.path.isfile(str(each))), None)
     if file and os.access(file, os.R_OK) and b"instrument" in Path(file).read_bytes():
         from whichspan.replay.pytest_cases import wrap_listed_functions
 

@@ -42,7 +42,7 @@ def declared_types(owner: Any) -> dict[str, Any]:
     """The annotations of a function or class. One that names what only a type checker sees is left out."""
     with contextlib.suppress(Exception):
         return typing.get_type_hints(owner)
-    found = {}
+    found: dict[str, Any] = {}
     for source in reversed(owner.__mro__) if isinstance(owner, type) else [owner]:
         scope = getattr(sys.modules.get(getattr(source, "__module__", "")), "__dict__", {})
         with contextlib.suppress(NameError):
@@ -118,7 +118,7 @@ def _scalar(value: Any, wanted: type) -> Any:
 
 def _from_scalar(value: Any, kind: type) -> Any:
     if issubclass(kind, enum.Enum):
-        return kind(settled(_scalar(value, type(next(iter(kind), "") and next(iter(kind)).value))))
+        return kind(settled(_scalar(value, next((type(member.value) for member in kind), str))))
     is_number = issubclass(kind, int | float | Decimal | datetime.timedelta) and kind is not bool
     value = _scalar(value, Decimal if is_number else bool if kind is bool else str)
     if type(value) is kind:
@@ -162,8 +162,8 @@ def _from_object(data: dict[str, Any], kind: type, parameters: tuple[Any, ...]) 
     if issubclass(kind, abc.Mapping) and not hasattr(kind, "__total__"):
         key_kind, item_kind = parameters if len(parameters) == 2 else (Any, Any)
         pairs = {_key(key, key_kind): rebuild(item, item_kind) for key, item in data.items()}
-        return kind(pairs) if kind in (collections.OrderedDict, collections.Counter) else pairs  # type: ignore[call-arg]
-    if fields_reader(kind) is None or getattr(kind, "_is_protocol", False):
+        return kind(pairs) if kind in (collections.OrderedDict, collections.Counter) else pairs
+    if fields_reader(kind) is None or getattr(kind, "_is_protocol", False):  # type: ignore[arg-type]
         raise _Misfit
     fields = {name: rebuild(item, declared.get(name, Any)) for name, item in data.items()}
     if issubclass(kind, dict):
@@ -197,7 +197,7 @@ def _fields(kind: type) -> dict[str, Any]:
 
 
 def _instance(kind: Any, fields: dict[str, Any], *, is_whole: bool) -> Any:
-    """A recording holds the fields as they were after validators had changed them, so they are put back as is."""
+    """A recording holds the fields as validators had left them, so they are put back unchanged."""
     if hasattr(kind, "__pydantic_extra__"):
         if is_whole:
             return kind.model_construct(**fields)
@@ -215,7 +215,7 @@ def _instance(kind: Any, fields: dict[str, Any], *, is_whole: bool) -> Any:
     except Exception:
         if not is_whole:
             raise
-        instance = object.__new__(kind)  # type: ignore[arg-type]
+        instance = object.__new__(kind)
     for name, item in fields.items():
         if not name.startswith("_") and (is_whole or name not in accepted):
             object.__setattr__(instance, name, item)

@@ -8,8 +8,9 @@ FOLDER = "golden"
 SUFFIXES = (".yaml", ".yml")
 
 _KEY = re.compile(
-    rb"""^(?:\xef\xbb\xbf)?(- +|  )?["']?(whichspan|case|input|turns|assert|side_effects)["']?[ \t]*:[ \t]*(\d?)""",
-    re.M,
+    rb"""^(?:\xef\xbb\xbf)?(- +|  )?["']?(whichspan|case|input|turns|assert|side_effects)["']?"""
+    rb"[ \t]*:[ \t]*(\d?)",
+    re.MULTILINE,
 )
 _HEAD_BYTES = 1_000_000
 

@@ -1,9 +1,11 @@
 """The calls of a recorded run, handed out as today's code asks for them."""
 
 import functools
-from collections.abc import Iterable, Mapping
+import itertools
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from whichspan.investigate.differences import Difference
 from whichspan.replay.comparison import Comparison
@@ -11,6 +13,10 @@ from whichspan.replay.inputs import exact_value, supplied
 from whichspan.runs.model import Failure, Step
 from whichspan.values import markers
 from whichspan.values.paths import MISSING, parse_embedded, parse_path
+from whichspan.values.snapshot import encode_sorted
+
+# Calls whose arguments are equal are found wherever they are; those that only agree, among this many.
+MAX_LOOK_AHEAD = 100
 
 Key = tuple[str, str]
 MODELS: Key = ("model", "")  # whichever model was asked, so that a change of model shows as a difference
@@ -48,14 +54,29 @@ def key_of(kind: str, name: str) -> Key:
     return MODELS if kind == "model" else ("function", name)
 
 
+class Found(NamedTuple):
+    """The recorded call that agrees with one of today's, or else the next in line and how it differs."""
+
+    call: Recorded | None = None
+    differences: Sequence[Difference] = ()
+
+    @property
+    def match(self) -> Recorded | None:
+        return None if self.differences else self.call
+
+
 class Recording:
     def __init__(self, calls: Iterable[Recorded] = (), *, has_our_key: bool = False) -> None:
         self.calls = list(calls)
         self._has_our_key = has_our_key
         self._by_step = {each.step: each for each in self.calls}
-        self._waiting: dict[Key, dict[Recorded, None]] = {}
+        self._waiting: dict[Key, OrderedDict[Recorded, None]] = defaultdict(OrderedDict)
+        self._used: dict[Key, list[Recorded]] = defaultdict(list)
+        self._by_arguments: dict[tuple[Key, bytes], deque[Recorded]] = defaultdict(deque)
         for each in self.calls:
-            self._waiting.setdefault(each.key, {})[each] = None
+            self._waiting[each.key][each] = None
+            if each.arguments is not MISSING and each.kind != "model":
+                self._by_arguments[each.key, encode_sorted(each.arguments)].append(each)
 
     @classmethod
     def beneath(cls, top: Step, values: Mapping[str, str], *, has_our_key: bool) -> "Recording":
@@ -70,25 +91,47 @@ class Recording:
         steps.sort(key=lambda step: step.start_ns)
         return cls((Recorded.of(step, values) for step in steps), has_our_key=has_our_key)
 
-    def waiting(self, key: Key) -> Iterable[Recorded]:
-        return self._waiting.get(key, ())
+    def find(
+        self,
+        key: Key,
+        arguments: Any,
+        compared_with: Callable[[Recorded], Any] | None = None,
+        *,
+        again: bool = False,
+    ) -> Found:
+        """``compared_with`` gives the arguments as they should be set beside a call's.
+
+        With ``again``, a call that has been used may answer once more.
+        """
+        waiting = self._waiting[key]
+        alike = self._by_arguments.get((key, encode_sorted(arguments))) if key != MODELS else None
+        while alike and alike[0] not in waiting:
+            alike.popleft()
+        if alike:
+            return Found(alike[0])
+        used = reversed(self._used[key][-MAX_LOOK_AHEAD:]) if again else ()
+        first = Found()
+        for call in itertools.chain(itertools.islice(waiting, MAX_LOOK_AHEAD), used):
+            found = Found(call, self._differences(call, compared_with(call) if compared_with else arguments))
+            if found.match:
+                return found
+            first = first if first.call else found
+        return first
 
     def left_over(self) -> list[Recorded]:
         return [each for each in self.calls if each in self._waiting[each.key]]
 
     def use(self, call: Recorded, *, with_all_beneath: bool = False) -> None:
-        below = (
-            [self._by_step.get(step) for _, step in call.step.walk()]
-            if with_all_beneath and call.step
-            else []
-        )
-        for each in filter(None, [call, *below]):
-            self._waiting[each.key].pop(each, None)
+        below = call.step.walk() if with_all_beneath and call.step else ()
+        for each in filter(None, [call, *(self._by_step.get(step) for _, step in below)]):
+            if each in self._waiting[each.key]:
+                del self._waiting[each.key][each]
+                self._used[each.key].append(each)
 
     def comparison(self) -> Comparison:
         return Comparison(lambda pseudonym: not self._has_our_key and pseudonym not in self._pseudonyms)
 
-    def differences(self, call: Recorded, arguments: Any) -> list[Difference]:
+    def _differences(self, call: Recorded, arguments: Any) -> list[Difference]:
         if call.arguments is MISSING or (call.arguments == arguments and call.kind == "model"):
             return []
         found = self.comparison().differences(call.arguments, arguments, "arguments")

@@ -14,7 +14,7 @@ from whichspan.replay.assertions import earlier_values
 from whichspan.replay.comparison import Comparison
 from whichspan.replay.dry_run import DryRun, Outcome
 from whichspan.replay.function import Function
-from whichspan.replay.inputs import LOST, Changes, exact_value, list_placeholders, placeholders
+from whichspan.replay.inputs import LOST, Changes, exact_value, list_placeholders, placeholders, whole_result
 from whichspan.replay.net import Allowed
 from whichspan.replay.project import Project
 from whichspan.replay.recording import Recording
@@ -73,9 +73,11 @@ def choose_step(run: Run, wanted: str) -> Step:
     return steps[int(number or 1) - 1]
 
 
-def entry_of(run: Run) -> Step | None:
-    """The call that holds the whole run. A ``with`` block or a request has no function to call again."""
+def entry_of(project: Project, run: Run) -> Step | None:
+    """The call that holds the whole run. A request or a framework's own run has no function to call again."""
     step = run.root
+    if not step.function and step.arguments is not MISSING and project.has_block(step.name):
+        return step
     while not step.function:
         inside = [child for child in step.children if any(each.kind != "other" for _, each in child.walk())]
         if len(inside) != 1:
@@ -85,56 +87,64 @@ def entry_of(run: Run) -> Step | None:
 
 
 def replay_run(project: Project, run: Run, options: Options) -> Replay:
-    entry = entry_of(run)
+    entry = entry_of(project, run) or (run.root if options.changes and project.has_block(run.name) else None)
     if entry is None:
         steps = ", ".join(dict.fromkeys(step.name for step in run.steps if step.function))
-        raise InputError(
-            f"{run.name} is a `with` block, a request or a framework's own run, so there is no function to call "
-            "again; decorate the function that holds it with @whichspan.run"
-            + (f", or replay one of its steps: {steps}" if steps else "")
-        )
-    return replay_step(project, run, entry, options)
+        raise InputError(no_function(run) + (f", or replay one of its steps: {steps}" if steps else ""))
+    return replay_step(project, run, entry, options, is_whole_run=entry.kind != "tool")
 
 
-def replay_step(project: Project, run: Run, step: Step, options: Options) -> Replay:
+def no_function(run: Run) -> str:
+    return (
+        f"{run.name} is a `with` block, a request or a framework's own run, and does not record a function "
+        "and its input; decorate the function that holds it with @whichspan.run"
+    )
+
+
+def replay_step(
+    project: Project, run: Run, step: Step, options: Options, *, is_whole_run: bool = False
+) -> Replay:
     marked = project.for_step(step.name, step.function, is_own_store=options.is_own_store)
-    effects = {each.name: each.effect for each in run.steps if each.effect}
-    choices = replace(options.choices, known_effects=effects)
+    changes = options.changes
+    choices = replace(
+        options.choices, known_effects={each.name: each.effect for each in run.steps if each.effect}
+    )
     with DryRun(project, options.allowed, live_models=choices.live_models).begun() as dry:
         function = dry.load(marked, options.instance)
         if effect := function.target.plan_for(dry.stage.runtime).effect or step.effect:
             raise InputError(
                 f"{step.name} has the effect {effect}, so a replay never runs it; a golden case can allow it"
             )
-        arguments = _input(
-            step, function, options.changes, is_whole_run=step.kind != "tool" and step is entry_of(run)
-        )
-        has_our_key = dry.stage.key.fingerprint in run.key_fingerprints
-        recording = Recording.beneath(step, options.changes.values, has_our_key=has_our_key)
-        answers = dry.answers_from(recording, choices)
+        arguments = _input(step, function, changes, may_be_hidden=is_whole_run or step.kind == "run")
+        # A value that stands in for a person gets a pseudonym of its own.
+        has_our_key = dry.stage.key.fingerprint in run.key_fingerprints and not changes.values
+        recording = Recording.beneath(step, changes.values, has_our_key=has_our_key)
         contracts = (*dry.stage.policy.contract, *function.target.contracts)
         before = [each for each in run.steps if each.start_ns < step.start_ns]
-        outcome = dry.call(function, arguments, answers, earlier_values(contracts, step, before, Step.values))
+        earlier = earlier_values(contracts, step, before, Step.values)
+        outcome = dry.call(function, arguments, dry.answers_from(recording, choices), earlier)
+    if marked.kind == "block" and (block := next((s for s in outcome.steps if s.kind == "run"), None)):
+        outcome.step, outcome.steps = block, outcome.steps[outcome.steps.index(block) :]
+    return _judged(run, step, outcome, recording, replace(options, choices=choices))
+
+
+def _judged(run: Run, step: Step, outcome: Outcome, recording: Recording, options: Options) -> Replay:
     comparison = recording.comparison()
     differences = output_differences(step, outcome.step, comparison)
-    is_known = step.result is not MISSING or step.error
-    verdict: Verdict = (
-        "stopped" if outcome.stops else "unknown" if not is_known else "changed" if differences else "same"
-    )
-    altered = recording.comparison().differences(step.arguments, outcome.step.arguments, "arguments")
-    replay = Replay(
-        step,
-        outcome,
-        verdict,
-        differences,
-        altered if options.changes else [],
-        _by_step(outcome, recording),
-        [],
-    )
+    verdict: Verdict = "changed" if differences else "same"
+    if outcome.stops:
+        verdict, differences = "stopped", []
+    elif step.result is MISSING and not step.error:
+        verdict, differences = "unknown", []
+    replay = Replay(step, outcome, verdict, differences, [], _by_step(outcome, recording), [])
+    if options.changes:
+        replay.altered = recording.comparison().differences(
+            step.arguments, outcome.step.arguments, "arguments"
+        )
     if verdict == "same" and comparison.unseen:
         replay.notes.append("Parts of the output were hidden or cut, and could not be compared.")
     if not outcome.stops:
-        replay.notes += _notes(run, outcome, recording, choices)
+        replay.notes += _notes(run, outcome, recording, options.choices)
     return replay
 
 
@@ -170,11 +180,10 @@ def replay_against(project: Project, replay: Replay, run: Run, other_run: Run, o
 
 
 def output_differences(before: Step, after: Step, comparison: Comparison) -> list[Difference]:
-    found = comparison.differences(before.result, after.result)
-    errors = [_error(step) for step in (before, after)]
-    if MISSING not in (before.result, after.result) and not before.streamed:
+    found = comparison.differences(whole_result(before), whole_result(after))
+    if before.result is not MISSING and after.result is not MISSING and not before.streamed:
         return found  # whether a contract lets it pass is another matter
-    return found + comparison.differences(*errors, "error")  # type: ignore[call-arg]
+    return found + comparison.differences(_error(before), _error(after), "error")
 
 
 def _error(step: Step) -> Any:
@@ -182,7 +191,7 @@ def _error(step: Step) -> Any:
     return f"{step.error.type.rpartition('.')[2]}: {step.error.message}" if step.error else MISSING
 
 
-def _input(step: Step, function: Function, changes: Changes, *, is_whole_run: bool) -> dict[str, Any]:
+def _input(step: Step, function: Function, changes: Changes, *, may_be_hidden: bool) -> dict[str, Any]:
     recorded = exact_value(step, "arguments")
     if not isinstance(recorded, dict) and not changes and function.target.signature.parameters:
         why = f' (its policy said "{step.capture}" under [capture])' if step.capture else ""
@@ -194,7 +203,7 @@ def _input(step: Step, function: Function, changes: Changes, *, is_whole_run: bo
             if not LOST.fullmatch(key)
         }
     arguments = function.without_opaque_defaults(changes.applied_to(recorded))
-    if found := list(placeholders(arguments, "arguments", LOST if is_whole_run else markers.ANY)):
+    if found := list(placeholders(arguments, "arguments", LOST if may_be_hidden else markers.ANY)):
         raise InputError(
             f"the input of {step.name} is not all there: {list_placeholders(found)}. "
             f"Supply it with --set '{found[0][0].removeprefix('arguments.')}=VALUE' or --input FILE"
@@ -233,17 +242,11 @@ def _notes(run: Run, outcome: Outcome, recording: Recording, choices: Choices) -
     if run.dropped_spans:
         notes.append(f"{run.dropped_spans} spans of this run were not kept.")
     if isinstance(outcome.error, AttributeError | TypeError):
-        answered = [
-            each.recorded for each in outcome.seen.values() if each.how == "recorded" and each.recorded
-        ]
-        if untyped := {
-            each.name for each in answered if each.kind != "model" and isinstance(each.result, dict | list)
-        }:
-            notes.append(
-                f"If {', '.join(sorted(untyped))} returns objects, annotate its return type so that they can be rebuilt."
-            )
-        if hidden := {each.name for each in answered if markers.holds_marker(each.result, markers.MASK)}:
-            notes.append(
-                f"The recorded result of {', '.join(sorted(hidden))} is partly hidden; --live runs it instead."
-            )
+        answered = [each.recorded for each in outcome.seen.values() if each.how != "live" and each.recorded]
+        nested = (each for each in answered if each.kind != "model" and isinstance(each.result, dict | list))
+        if untyped := ", ".join(dict.fromkeys(each.name for each in nested)):
+            notes.append(f"If {untyped} returns objects, annotate its return type so that they are rebuilt.")
+        masked = (each for each in answered if markers.holds_marker(each.result, markers.HIDDEN))
+        if hidden := ", ".join(dict.fromkeys(each.name for each in masked)):
+            notes.append(f"The recorded result of {hidden} is partly hidden; --live runs it instead.")
     return notes

@@ -17,7 +17,7 @@ from whichspan.definitions.importer import Importer
 from whichspan.errors import InputError
 from whichspan.export.echo import echo_from_environment
 from whichspan.guard import flag
-from whichspan.policy import Policy
+from whichspan.policy import Policy, load_policy
 from whichspan.policy.schema import Export, Instrument, Sample
 from whichspan.redaction.key import HashKey
 from whichspan.runs.model import Run, runs_from
@@ -46,6 +46,11 @@ def environment(changes: Mapping[str, str | None]) -> Iterator[None]:
         apply(before)
 
 
+def hash_key(policy: Policy) -> HashKey:
+    """The project's own if it has one. None is made, since that would leave a mark."""
+    return HashKey.load(policy.store_dir, create=False) or HashKey.ephemeral()
+
+
 class Stage:
     """``policy`` becomes the app's own if the app passes one to ``instrument()`` meanwhile."""
 
@@ -53,7 +58,7 @@ class Stage:
 
     def __init__(self, policy: Policy, interceptor: Interceptor | None = None) -> None:
         self.policy = policy
-        self.key = HashKey.load(policy.store_dir, create=False) or HashKey.ephemeral()
+        self.key = hash_key(policy)
         self._interceptor = interceptor
         self._spans: list[Span] = []
         self._undo = contextlib.ExitStack()
@@ -64,7 +69,7 @@ class Stage:
             raise InputError("WHICHSPAN_DISABLED is set, so no call can be seen or held back; unset it")
         before, diversion = process.current, switch.diversion
         if before is process.IDLE:
-            # For the adapters. They stay in place afterwards, idle, since clients keep the methods they looked up.
+            # For the adapters. They stay afterwards, idle, since clients keep methods that they looked up.
             idle = Policy(
                 instrument=Instrument(disable=self.policy.instrument.disable), export=Export(local=False)
             )
@@ -85,12 +90,12 @@ class Stage:
         return runs
 
     def _adopt(self, policy: Policy) -> None:
-        # A bare instrument() finds its file from the working directory, which may be another project's.
-        if policy.from_argument or (policy.file and policy.file.is_relative_to(self.policy.folder)):
-            self.policy = replace(
-                policy, effects=self.policy.effects | policy.effects, folder=self.policy.folder
-            )
-            self._follow(self.policy)
+        # A bare instrument() names no policy. It looks in the working directory, which may be elsewhere.
+        if policy.from_argument or policy.file != load_policy().file:
+            own = replace(policy, effects=self.policy.effects | policy.effects, folder=self.policy.folder)
+            if own != self.policy:
+                self.policy = own
+                self._follow(own)
 
     def _follow(self, policy: Policy) -> None:
         capture = replace(policy.capture, detail="values", messages=True, max_value_bytes=_UNCUT)

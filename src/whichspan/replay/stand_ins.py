@@ -1,10 +1,12 @@
-"""What is called in place of a function or a model: it gives the recorded answer, in the form that is expected."""
+"""Gives a recorded answer in place of a function or a model, in the form that the caller expects."""
 
 import asyncio
+import builtins
 import collections.abc as abc
 import contextlib
 import copy
 import inspect
+import sys
 import typing
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
@@ -22,6 +24,7 @@ from whichspan.values.paths import MISSING
 
 StandIn = Callable[[], Any]
 
+_STANDS_IN = "_whichspan_stands_in"
 _ASYNC_STREAMS = (abc.AsyncIterator, abc.AsyncGenerator, abc.AsyncIterable)
 _TOKENS = (names.INPUT_TOKENS, names.OUTPUT_TOKENS, names.CACHE_READ_TOKENS, names.CACHE_WRITE_TOKENS)
 
@@ -84,37 +87,45 @@ async def _async_items(items: Iterator[Any]) -> AsyncIterator[Any]:
 
 
 def exception_like(failure: Failure) -> Exception:
-    """One with the recorded class and text. The class is never imported, and its ``__init__`` is not run."""
-    module, _, name = failure.type.rpartition(".")
+    """One with the recorded class and text. No class is imported for it, and no ``__init__`` is run."""
     if failure.type == ContractViolation.__name__:
         return ContractViolation(failure.message)
-    named = [kind for kind in _loaded(Exception) if kind.__qualname__.rpartition(".")[2] == name]
-    named.sort(key=lambda kind: kind.__module__ != (module or "builtins"))
-    is_right = named and (
-        module.partition(".")[0] in ("", "__main__")
-        or failure.type == f"{named[0].__module__}.{named[0].__qualname__}"
-    )
-    base = named[0] if is_right else Exception
-    members = {"__module__": base.__module__ if is_right else module or "builtins", "_stands_in": True}
+    known = _class_named(failure.type)
     with contextlib.suppress(Exception):
-        error = BaseException.__new__(base, failure.message)
-        if is_right and str(error) == failure.message:
+        if known and str(error := _bare(known, failure.message)) == failure.message:
             return error
-    members |= {"__str__": lambda _: failure.message, "__qualname__": base.__qualname__ if is_right else name}
-    for parent in (base, *base.__mro__[1:]):
-        with contextlib.suppress(Exception):  # a class that cannot be derived from
-            kind = type(name or "Exception", (parent,), members)
-            builtin = next(
-                each for each in kind.__mro__ if each.__module__ == "builtins" and each is not kind
-            )
-            made: Exception = builtin.__new__(kind)  # type: ignore[call-overload]
-            made.args = (failure.message,)
-            return made
+    module, _, name = failure.type.rpartition(".")
+    members = {"__module__": module or "builtins", "__str__": lambda _: failure.message, _STANDS_IN: True}
+    for base in (known or Exception).__mro__:
+        with contextlib.suppress(Exception):  # some classes cannot be derived from
+            return _bare(type(name or "Exception", (base,), members), failure.message)
     return Exception(failure.message)
 
 
+def _bare(kind: Any, message: str) -> Exception:
+    native: Any = next(base for base in kind.__mro__ if vars(builtins).get(base.__name__) is base)
+    error: Exception = native.__new__(kind)
+    error.args = (message,)
+    return error
+
+
+def _class_named(recorded: str) -> type[Exception] | None:
+    def is_meant(kind: type) -> bool:
+        name = kind.__qualname__
+        if "." not in recorded:  # as traces name Python's own and ours, and as a person may name any
+            return name == recorded
+        # A script's classes move from __main__ to its own name when it is imported.
+        return recorded in (f"{kind.__module__}.{name}", f"__main__.{name}")
+
+    def rank(kind: type) -> tuple[bool, bool]:
+        home = getattr(sys.modules.get(kind.__module__), "__dict__", {})
+        return kind.__module__ == "builtins" and "." not in recorded, home.get(kind.__name__) is kind
+
+    return max(filter(is_meant, _loaded(Exception)), key=rank, default=None)
+
+
 def _loaded(base: type[Exception]) -> Iterator[type[Exception]]:
-    if "_stands_in" not in vars(base):
+    if _STANDS_IN not in vars(base):
         yield base
         for kind in type.__subclasses__(base):
             yield from _loaded(kind)
