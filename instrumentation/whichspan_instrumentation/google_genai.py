@@ -6,6 +6,7 @@ Its API client sees each request once, also those of a tool loop that the public
 import functools
 import re
 from collections.abc import AsyncIterator, Callable
+from operator import attrgetter
 from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,7 +16,7 @@ from whichspan.models.call import ModelCall, Route
 from whichspan.models.dialects.embeddings import GeminiEmbeddings, SingleEmbedding, VertexEmbeddings
 from whichspan.models.dialects.gemini import Gemini
 from whichspan.models.joining import begin
-from whichspan.models.reading import Reading
+from whichspan.models.reading import Events, Reading
 from whichspan.tracing.patches import Patches
 from whichspan.tracing.streams import AsyncGeneratorProxy, GeneratorProxy, under
 from whichspan.values.snapshot import encode, snapshot
@@ -30,6 +31,7 @@ _METHODS = {
     "embedContent": SingleEmbedding(),
     "predict": VertexEmbeddings(),
 }
+_body_of = attrgetter("body")
 _model_and_method = re.compile(r"([^/]+):(\w+)(?:\?|$)").search
 
 
@@ -93,11 +95,6 @@ def _take(call: ModelCall, response: Any) -> Any:
     return response
 
 
-class _Chunks(Reading):
-    def item(self, item: Any) -> None:
-        super().item(f"data: {item.body}\n\n".encode())
-
-
 class _Ending(under):
     """Runs the SDK under the call, and ends the call if the SDK raises."""
 
@@ -135,7 +132,7 @@ def _request_streamed(send: Send, client: Any, args: Any, kwargs: Any) -> Any:
     with _Ending(call):
         played = _played_back(call)
         chunks = (chunk for chunk in played) if played else send(*args, **kwargs)
-    listener = _Chunks(call)
+    listener = Events(Reading(call), _body_of)
     listener.context = call.context  # the request is sent when the first chunk is asked for
     return GeneratorProxy(chunks, listener)
 
@@ -146,7 +143,7 @@ async def _async_request_streamed(send: Send, client: Any, args: Any, kwargs: An
     with _Ending(call):
         played = _played_back(call)
         chunks = _one_by_one(played) if played else await send(*args, **kwargs)
-    return AsyncGeneratorProxy(chunks, _Chunks(call))
+    return AsyncGeneratorProxy(chunks, Events(Reading(call), _body_of))
 
 
 async def _one_by_one(chunks: list[Any]) -> AsyncIterator[Any]:

@@ -1,7 +1,8 @@
 """The OpenAI and Anthropic SDKs come from one generator, Stainless, and send every request the same way.
 
 Three methods of their base client see each call once, whichever helper the app uses: one spans its retries,
-one builds its body, and one receives its response. All our use of their private names is here.
+one builds its body, and one receives its response. A fourth yields a stream's events.
+All our use of their private names is here.
 """
 
 import contextlib
@@ -11,6 +12,7 @@ import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from datetime import timedelta
+from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
@@ -20,13 +22,14 @@ from whichspan.guard import contain
 from whichspan.models.call import ModelCall, Route
 from whichspan.models.dialects import Dialect
 from whichspan.models.joining import begin
-from whichspan.models.reading import Reading, from_aws_frames
+from whichspan.models.reading import Events, Reading
 from whichspan.tracing.patches import Patches
 from whichspan.tracing.streams import BodyProxy
 
 Call = Callable[..., Any]
 
-_PLAYBACK = "whichspan.playback"
+_PLAYBACK, _READING = "whichspan.playback", "whichspan.reading"  # httpx extensions
+_data_of = attrgetter("data")
 _sending: ContextVar[ModelCall | None] = ContextVar("whichspan_sending", default=None)
 
 
@@ -49,6 +52,8 @@ class Hooks:
         patches.wrap(base, "BaseClient._build_request", self._build_request)
         patches.wrap(base, "SyncAPIClient._process_response", _process_response)
         patches.wrap(base, "AsyncAPIClient._process_response", _process_response)
+        for stream in ("Stream", "AsyncStream"):
+            patches.wrap(f"{sdk.__name__}._streaming", f"{stream}._iter_events", _iter_events)
 
     def _begin(self, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ModelCall | None:
         try:
@@ -122,24 +127,30 @@ def _process_response(process: Call, _client: Any, args: Any, kwargs: Any) -> An
 
 
 def _listen(call: ModelCall, response: Any) -> None:
+    unpack = None
     if not response.is_closed:
-        response.stream = BodyProxy(response.stream, Reading(call, _unpacker(response)))
-    elif call.route.streams:  # a mock transport, a cache or a hook has read it already
-        reading = Reading(call, from_aws_frames if _is_from_aws(response) else None)
+        if encoding := response.headers.get("content-encoding"):
+            unpack = functools.partial(_decompressed, _httpx_of(response), encoding)
+    elif not call.route.streams:
+        return call.take_response(response.content)
+    elif "x-stainless-raw-response" in response.request.headers:
+        reading = Reading(call)
         reading.item(response.content)
-        reading.end(None, exhausted=True)
-    else:
-        call.take_response(response.content)
+        return reading.finish(exhausted=True)
+    else:  # a mock, a cache or a hook has read the stream, and we must still hear when the SDK closes it
+        response.is_closed = False
+    response.extensions[_READING] = reading = Reading(call, unpack)
+    response.stream = BodyProxy(response.stream, reading)
+    return None
 
 
-def _is_from_aws(response: Any) -> bool:
-    return "amazon.eventstream" in response.headers.get("content-type", "")
-
-
-def _unpacker(response: Any) -> Callable[[bytes], bytes] | None:
-    if encoding := response.headers.get("content-encoding"):
-        return functools.partial(_decompressed, _httpx_of(response), encoding)
-    return from_aws_frames if _is_from_aws(response) else None
+def _iter_events(iter_events: Call, stream: Any, args: Any, kwargs: Any) -> Any:
+    events = iter_events(*args, **kwargs)
+    reading = getattr(stream.response, "extensions", {}).get(_READING)
+    if type(reading) is not Reading or reading.call.reading is not reading or not reading.call.route.streams:
+        return events
+    followed = BodyProxy(events, Events(reading, _data_of))
+    return aiter(followed) if hasattr(events, "__aiter__") else iter(followed)
 
 
 def _decompressed(httpx: Any, encoding: str, data: bytes) -> bytes:

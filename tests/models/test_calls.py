@@ -324,25 +324,16 @@ def test_azure_is_named():
     assert app.one("m-1").attributes[names.PROVIDER] == "azure.ai.openai"
 
 
-def test_claude_on_bedrock_is_read_from_its_own_frames():
+def test_claude_on_bedrock_is_named_and_keeps_its_model():
     import anthropic
 
-    def frame(event):
-        return b'\0\0\1\7:event-type\7\0\5chunk{"bytes":"%s"}\1\2\3\4' % base64.b64encode(event)
-
-    events = [
-        chunk.partition(b"data: ")[2].strip() for chunk in render(says("Hi."), "/messages", {"stream": 1})
-    ]
     app = traced()
-    with Provider(
-        Verbatim(200, "application/vnd.amazon.eventstream", b"".join(map(frame, events)))
-    ) as provider:
+    with Provider(render(says("Hi."), ANTHROPIC.path, {})) as provider:
         client = anthropic.AnthropicBedrock(base_url=provider.url, api_key="none", aws_region="us-east-1")
-        create = client.messages.with_streaming_response.create
-        with create(model="m-1", messages=HELLO, max_tokens=9, stream=True) as raw:
-            raw.read()
+        ANTHROPIC.send(client, HELLO)
 
     span = app.one("m-1")
+    assert provider.requests[0].path == "/model/m-1/invoke"
     assert (span.attributes[names.PROVIDER], said(span), usage(span)) == ("aws.bedrock", "Hi.", TOKENS)
 
 
@@ -351,8 +342,10 @@ def test_a_compressed_stream_is_read():
     app = traced()
     with Provider(Verbatim(200, "text/event-stream", body, {"content-encoding": "gzip"})) as provider:
         assert CHAT.ask(provider, stream=True) == "Squeezed text."
+        with CHAT.send(provider.openai().with_streaming_response, HELLO, True) as raw:
+            raw.read()
 
-    assert said(app.spans[0]) == "Squeezed text."
+    assert list(map(said, app.spans)) == ["Squeezed text."] * 2
 
 
 def test_a_background_response_is_counted_once_however_often_it_is_fetched():

@@ -78,6 +78,16 @@ def test_a_stream_closed_early_has_its_text_on_their_span(other):
     assert said(span) == "One two"
 
 
+def test_a_history_that_is_cut_on_their_span_is_whole_in_the_store(other):
+    other.join({"export": {"local": True}, "capture": {"max_value_bytes": 1000}})
+    with Provider() as provider:
+        other.ask(provider, [other.api.user(f"Question {number}") for number in range(99)])
+
+    (run,) = stored_runs()
+    assert len(inputs(other.app.spans[0])) < 20
+    assert [len(step.model.input_messages) for step in run.steps] == [99]
+
+
 def test_a_failed_call_is_one_span(other):
     other.join()
     with Provider(fails(500)) as provider, pytest.raises(Exception, match="unwell"):

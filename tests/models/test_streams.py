@@ -1,6 +1,8 @@
 import asyncio
 import contextlib
 import gc
+import importlib
+import sys
 
 import pytest
 from opentelemetry.trace import StatusCode, get_current_span
@@ -52,6 +54,78 @@ def test_a_stream_left_early_ends_once_with_what_had_come(api, leaving):
     assert span.status.status_code is StatusCode.UNSET
     assert span.attributes[names.INTERRUPTED] == "GeneratorExit"
     assert "output_tokens" not in usage(span)
+
+
+@each(CHAT, RESPONSES, ANTHROPIC)
+@sync_and_async
+@pytest.mark.parametrize("is_mocked", [True, False], ids=["read by the transport", "in one packet"])
+def test_what_arrived_but_was_never_read_is_left_out(api, is_async, is_mocked):
+    sdk = importlib.import_module(api.provider)
+    httpx = sys.modules[sdk.DefaultHttpxClient.__mro__[1].__module__.partition(".")[0]]  # or httpx2
+
+    async def read_async(client):
+        async with await api.send(client, [], True) as stream:
+            async for chunk in stream:
+                if api.piece_of(chunk):
+                    assert app.spans == []
+                    break
+
+    body = b"".join(render(says("One two three"), api.path, {"stream": True}))
+    mock = httpx.MockTransport(lambda _: httpx.Response(200, content=body))
+    http_client = (httpx.AsyncClient if is_async else httpx.Client)(transport=mock) if is_mocked else None
+    app = traced()
+    with Provider(Verbatim(200, "text/event-stream", body)) as provider:
+        client = api.client(provider, is_async, http_client=http_client)
+        if is_async:
+            asyncio.run(read_async(client))
+        else:
+            with api.send(client, [], True) as stream:
+                next(filter(api.piece_of, stream))
+                assert app.spans == []
+
+    (span,) = app.spans
+    assert (said(span), span.attributes[names.INTERRUPTED]) == ("One", "GeneratorExit")
+
+
+def test_a_last_event_without_its_blank_line_counts_if_the_sdk_reads_it():
+    body = b"".join(render(says("Hi."), RESPONSES.path, {"stream": True})).rstrip()
+    app = traced()
+    with Provider(Verbatim(200, "text/event-stream", body)) as provider:
+        *_, last = RESPONSES.send(provider.openai(), [], True)
+
+    assert bool(usage(app.one("m-1"))) == (last.type == "response.completed")
+
+
+@each()
+def test_an_async_stream_that_is_abandoned_ends_with_what_was_read(api):
+    async def abandon(client):
+        async with client:
+            async for chunk in await api.send(client, [api.user("Hello?")], True):
+                if api.piece_of(chunk):
+                    break
+
+    app = traced()
+    with Provider(says("One two", trouble="stall")) as provider:
+        asyncio.run(abandon(api.client(provider, True)))
+        gc.collect()
+
+    assert said(app.one("m-1")) == "One"
+
+
+@each()
+def test_no_async_generator_is_added_for_a_stopping_loop_to_trip_over(api):
+    async def generators_started():
+        started = []
+        sys.set_asyncgen_hooks(firstiter=lambda generator: started.append(generator.__qualname__))
+        async with api.client(provider, True) as client:
+            async for _ in await api.send(client, [api.user("Hello?")], True):
+                pass
+        return set(started)
+
+    with Provider() as provider:
+        untraced = asyncio.run(generators_started())
+        traced()
+        assert asyncio.run(generators_started()) == untraced != set()
 
 
 @each()
@@ -131,7 +205,7 @@ def test_a_stream_without_usage_has_none():
 
 
 @each(CHAT, RESPONSES, ANTHROPIC)
-def test_a_long_stream_is_whole_wherever_the_network_splits_it(api):
+def test_a_long_stream_is_whole(api):
     text = " ".join(f"word{number}" for number in range(3000))
     body = b"".join(render(says(text), api.path, {"stream": True}))
     app = traced()

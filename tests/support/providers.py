@@ -7,6 +7,7 @@
 Each request takes the script's next turn, and the last turn repeats. A turn may be a function of the request.
 """
 
+import contextlib
 import itertools
 import json
 import re
@@ -113,19 +114,20 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
+    def handle(self):
+        with contextlib.suppress(OSError):  # the client stopped reading
+            super().handle()
+
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         request = Received(self.command, self.path, dict(self.headers), json.loads(body) if body else {})
         turn = self.server.provider.next_turn(request)
         answer = turn if isinstance(turn, Verbatim) else render(turn, request.path, request.json)
-        try:
-            if isinstance(answer, Verbatim):
-                self._begin(answer.status, answer.content_type, len(answer.body), answer.headers)
-                self.wfile.write(answer.body)
-            else:
-                self._stream(answer, turn.trouble)
-        except ConnectionError:  # the client stopped reading
-            self.close_connection = True
+        if isinstance(answer, Verbatim):
+            self._begin(answer.status, answer.content_type, len(answer.body), answer.headers)
+            self.wfile.write(answer.body)
+        else:
+            self._stream(answer, turn.trouble)
 
     do_GET = do_POST
 

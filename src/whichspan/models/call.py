@@ -134,10 +134,6 @@ class ModelCall(Call):
     def is_answered(self) -> bool:
         return bool(self._reply and self._reply.finish_reasons)
 
-    def stop_reading(self) -> None:
-        if self.reading:
-            self.reading.end(None, exhausted=False)
-
     def end(self, error: BaseException | None = None) -> None:
         if not self.ended:
             Call.end(self, self._conclude(error))

@@ -17,6 +17,7 @@ from whichspan.guard import contain
 from whichspan.models.call import ModelCall, Route
 from whichspan.models.record import Json
 from whichspan.tracing import runtime as process
+from whichspan.tracing.call import Wholes
 from whichspan.tracing.failure import is_failure
 from whichspan.tracing.run_state import RunState
 from whichspan.tracing.runtime import CALL_KEY, Runtime
@@ -91,20 +92,27 @@ class _GuestCall(ModelCall):
                 self.run.keep_for("errors", "error")
 
     def _end_theirs(self, end_time: int | None = None) -> None:
-        span = self.span
+        span, pipeline = self.span, self.run.pipeline
+        assert pipeline
         del span.end
+        wholes: Wholes = {}
         try:
-            self.stop_reading()
+            if self.reading:
+                self.reading.finish()
             self.end()
             ours, wholes = self._described()
             ours.pop(names.ERROR_TYPE, None)
-            known = span.attributes
-            span.set_attributes({key: ours[key] for key in ours if key in _CONTENT or key not in known})
-            span.end(end_time)
-            for observe in self.run.runtime.observers:
-                observe(span, dict(span.attributes), wholes)
+            theirs = span.attributes
+            added = {key: value for key, value in ours.items() if key in _CONTENT or key not in theirs}
+            span.set_attributes(added)
+            pipeline.added[span.context.span_id] = added, wholes
         except Exception as fault:
             contain(fault, "adding to a model span")
         finally:
-            if span.is_recording():
-                span.end(end_time)
+            span.end(end_time)
+            pipeline.added.pop(span.context.span_id, None)
+        try:
+            for observe in self.run.runtime.observers:
+                observe(span, dict(span.attributes), wholes)
+        except Exception as fault:
+            contain(fault, "showing a model span")

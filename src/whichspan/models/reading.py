@@ -1,12 +1,11 @@
-"""Listens to a response's bytes as the app reads them. They are parsed in bulk, not chunk by chunk."""
+"""Listens to a response as the app reads it. What passes is parsed in bulk, not chunk by chunk."""
 
 import atexit
-import base64
 import contextlib
 import os
-import re
 import weakref
 from collections.abc import Callable
+from typing import Any
 
 from opentelemetry.context import Context
 
@@ -16,56 +15,60 @@ from whichspan.models.record import read_json
 from whichspan.tracing.failure import is_failure
 from whichspan.values.snapshot import encode
 
-_HELD_BYTES = 256_000
-_aws_payloads = re.compile(rb'"bytes": ?"([\w+/=]+)"').findall
+_HELD_EVENTS = 1000
+_DONE = "[DONE]"
 
 _unfinished: "weakref.WeakSet[Reading]" = weakref.WeakSet()
 
 
 class Reading:
+    """Takes a body's bytes, unless ``Events`` takes over. The end of either ends the call."""
+
     context: Context | None = None
+    takes_bytes = True
 
     def __init__(self, call: ModelCall, unpack: Callable[[bytes], bytes] | None = None) -> None:
-        """``unpack`` makes the whole body readable, if it is compressed or framed."""
-        self._call = call
+        """``unpack`` makes the whole body readable, if it is compressed."""
+        self.call = call
+        self.events: list[str] = []  # the data of each, until it is parsed
         self._unpack = unpack
         self._assembly = call.route.dialect.assembly() if call.route.streams else None
         self._chunks: list[bytes] = []
-        self._size = 0
-        self._parse_at = 0  # the first chunk is noted; after that, the size at which to catch up
         call.reading = self
         _unfinished.add(self)
 
     def item(self, item: bytes) -> None:
-        self._chunks.append(item)
-        self._size += len(item)
-        if self._size > self._parse_at:
-            self._catch_up()
-
-    def _catch_up(self) -> None:
-        is_first, self._parse_at = not self._parse_at, self._size + _HELD_BYTES
-        if self._assembly and is_first:
-            self._call.take_first_chunk()
-        elif self._assembly and not self._unpack:
-            data = b"".join(self._chunks)
-            end = max(data.rfind(b"\n\n"), data.rfind(b"\n\r\n")) + 1
-            self._chunks = [data[end:]]
-            _add_events(self._assembly, data[:end])
+        if self.takes_bytes:
+            if self._assembly and not self._chunks:
+                self.call.take_first_chunk()
+            self._chunks.append(item)
 
     def end(self, error: BaseException | None, exhausted: bool) -> None:
-        call = self._call
+        if self.takes_bytes or not exhausted:  # the last event can come after the last byte
+            self.finish(error, exhausted)
+
+    def parse_events(self) -> None:
+        assert self._assembly
+        _add(self._assembly, self.events)
+        self.events.clear()
+
+    def finish(self, error: BaseException | None = None, exhausted: bool = False) -> None:
+        call = self.call
         if call.reading is not self:
             return
         call.reading = None
         _unfinished.discard(self)
+        if self.events and self.events[-1].startswith(_DONE):  # the connection no longer matters
+            error = None
         try:
-            data, self._chunks = b"".join(self._chunks), []
-            data = self._unpack(data) if self._unpack else data
+            body, self._chunks = b"".join(self._chunks), []
+            body = self._unpack(body) if self._unpack and body else body
             if self._assembly:
-                _add_events(self._assembly, data)
+                self.events += _events_in(body)
+                self.parse_events()
                 call.take_wire_reply(self._assembly.response())
             else:
-                call.take_response(data)
+                call.take_response(body)
         finally:
             # The SDKs close a stream at its last event without reading on, and that is no interruption.
             if not (error and is_failure(error)):
@@ -73,25 +76,47 @@ class Reading:
             call.end(error)
 
 
-def from_aws_frames(data: bytes) -> bytes:
-    """Bedrock sends each event in base64, inside a binary frame."""
-    return b"".join(b"data: %s\n\n" % base64.b64decode(payload) for payload in _aws_payloads(data))
+class Events:
+    """Takes a stream's events as the SDK hands them on, so that those the app never read are left out."""
+
+    context: Context | None = None
+
+    def __init__(self, reading: Reading, data_of: Callable[[Any], str]) -> None:
+        reading.takes_bytes = False
+        self._reading = reading
+        self._events = reading.events
+        self._data_of = data_of
+        self._attend_at = 1
+
+    def item(self, item: Any) -> None:
+        events = self._events
+        events.append(self._data_of(item))
+        if len(events) >= self._attend_at:
+            if self._attend_at == 1:
+                self._attend_at = _HELD_EVENTS
+                self._reading.call.take_first_chunk()
+            else:
+                self._reading.parse_events()
+
+    def end(self, error: BaseException | None, exhausted: bool) -> None:
+        self._reading.finish(error, exhausted)
 
 
-def _add_events(assembly: Assembly, data: bytes) -> None:
-    lines = _data_lines(data)
-    if lines and b"[DONE]" in lines[-1][:7]:
-        lines.pop()
+def _events_in(body: bytes) -> list[str]:
+    events = body.decode("utf-8", "replace").replace("\r\n", "\n").split("\n\n") if body else ()
+    data = ("\n".join(line[5:] for line in event.split("\n") if line.startswith("data:")) for event in events)
+    return [text.lstrip() for text in data if text]
+
+
+def _add(assembly: Assembly, events: list[str]) -> None:
+    if events and events[-1].startswith(_DONE):
+        events.pop()
     try:
-        assembly.add(b"[" + b",".join(lines) + b"]")
-    except ValueError:  # an event is spread over lines, is not JSON, or was cut off
-        for event in data.replace(b"\r\n", b"\n").split(b"\n\n"):
+        assembly.add(f"[{','.join(events)}]".encode())
+    except ValueError:  # one of them is empty, is not JSON, or was cut off
+        for event in events:
             with contextlib.suppress(ValueError):
-                assembly.add(encode([read_json(b"\n".join(_data_lines(event)))]))
-
-
-def _data_lines(data: bytes) -> list[bytes]:
-    return [line[5:] for line in data.split(b"\n") if line and line[:5] == b"data:"]
+                assembly.add(encode([read_json(event)]))
 
 
 @atexit.register
@@ -99,7 +124,7 @@ def _end_the_unfinished() -> None:
     """This is registered after the exporter's own hook, so it runs before it."""
     for reading in list(_unfinished):
         with contextlib.suppress(Exception):
-            reading.end(None, exhausted=False)
+            reading.finish()
 
 
 if hasattr(os, "register_at_fork"):

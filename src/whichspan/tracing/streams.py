@@ -1,7 +1,7 @@
 """Proxies for generators and streams: the span lasts until the caller stops reading."""
 
 import contextlib
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, Protocol, Self
 
 from opentelemetry.context import Context, attach, detach, get_current
@@ -154,35 +154,27 @@ class AsyncGeneratorProxy(_Proxy):
 
 
 class BodyProxy(_Proxy):
-    """The body of an httpx response, sync or async.
+    """An httpx response's body, or the events that an SDK makes of it; sync or async.
 
-    It lies beneath all that an SDK offers for reading a response, so none of the SDK's objects is replaced.
+    These lie beneath all that an SDK offers for reading a response, so none of its objects is replaced.
     """
 
-    def __iter__(self) -> Iterator[bytes]:
+    def __iter__(self) -> Iterator[Any]:
         try:
             for chunk in self.__wrapped__:
-                if listener := self._self_listener:
-                    self._self_saw(listener, chunk)
+                try:
+                    if listener := self._self_listener:
+                        listener.item(chunk)
+                except Exception as fault:
+                    contain(fault, "recording a stream")
                 yield chunk
         except BaseException as error:
             self._self_end(error)
             raise
         self._self_end(StopIteration())
 
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        chunks = aiter(self.__wrapped__)
-        try:
-            async for chunk in chunks:
-                if listener := self._self_listener:
-                    self._self_saw(listener, chunk)
-                yield chunk
-        except BaseException as error:
-            self._self_end(error)
-            if isinstance(chunks, AsyncGenerator):
-                await chunks.aclose()
-            raise
-        self._self_end(StopIteration())
+    def __aiter__(self) -> "_AsyncChunks":
+        return _AsyncChunks(self)
 
     def close(self) -> None:
         self._self_end()
@@ -191,6 +183,34 @@ class BodyProxy(_Proxy):
     async def aclose(self) -> None:
         self._self_end()
         await self.__wrapped__.aclose()
+
+
+class _AsyncChunks:
+    """Not a generator: a loop that stops closes all of those at once, and nested ones then collide."""
+
+    def __init__(self, body: BodyProxy) -> None:
+        self._body = body
+        self._chunks = aiter(body.__wrapped__)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return self._chunks.__class__
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._chunks, name)
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Any:
+        try:
+            chunk = await self._chunks.__anext__()
+        except BaseException as error:
+            self._body._self_end(error)
+            raise
+        if listener := self._body._self_listener:
+            self._body._self_saw(listener, chunk)
+        return chunk
 
 
 class under(contextlib.AbstractContextManager[None]):
