@@ -1,4 +1,5 @@
 import json
+import ssl
 
 import jsonschema
 import pytest
@@ -44,3 +45,10 @@ def check_schemas(data):
                     )
 
     return check
+
+
+@pytest.fixture(autouse=True)
+def _no_certificates(monkeypatch):
+    """Nothing here uses TLS, and loading them for each new client would take most of these tests' time."""
+    monkeypatch.setattr(ssl.SSLContext, "load_verify_locations", lambda *_, **__: None)
+    monkeypatch.setattr(ssl.SSLContext, "set_default_verify_paths", lambda _: None)
