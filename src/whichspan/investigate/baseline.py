@@ -117,5 +117,5 @@ class _Picked:
         if self._source.store_dir is None:
             return self._source.runs(query)
         if query.until_ns:  # a search by time alone goes straight there; one by name would read up to it
-            return self._source.runs(replace(query, name=None, tool=None))
+            return self._source.runs(Query(since_ns=query.since_ns, until_ns=query.until_ns))
         return self._source.runs(_Candidates(**vars(query)))
