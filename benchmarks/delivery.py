@@ -32,7 +32,7 @@ def attributes(number):
         "whichspan.arguments.base": "EUR",
         "whichspan.arguments.quote": "INR",
         "whichspan.arguments.amount": str(number),
-        "whichspan.input_digest": f"{number:016x}",
+        "whichspan.input_digest": f"{number * 0x9E3779B97F4A7C15 % 2**64:016x}",
     }
 
 

@@ -187,3 +187,12 @@ def test_batches_are_split_by_bytes_and_keep_their_order(ended):
     assert len(batches) > 3
     assert max(len(batch.data) for batch in batches) <= MAX_BATCH_BYTES + 10
     assert [span.name for span in decode(*(batch.data for batch in batches))] == [str(n) for n in range(400)]
+
+
+def test_redaction_by_path_knows_a_foreign_tool_by_its_spans_name(ended):
+    redactor = Redactor(Redact(paths={"lookup": ("result.notes",)}), HashKey.ephemeral())
+    values = {"openinference.span.kind": "TOOL", "output.value": '{"notes": "confidential", "id": 7}'}
+    span = ended("lookup", attributes=values)
+    [batch], _ = Encoder(redactor, 1000).encode([(span.resource, None, (span, None, None))])
+    result = json.loads(decode(batch.data)[0].attributes["output.value"])
+    assert (result["notes"][:10], result["id"]) == ("[redacted:", 7)

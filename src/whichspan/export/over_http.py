@@ -3,6 +3,7 @@
 import encodings.idna  # noqa: F401 - the socket would import it later, when a fork could split the import
 import ipaddress
 import os
+import ssl
 import zlib
 from contextlib import suppress
 from typing import Any
@@ -31,7 +32,8 @@ class HttpTransport:
         if endpoint.compression in _WINDOW_BITS:
             self._headers["content-encoding"] = endpoint.compression
         self._headers.update(endpoint.headers)
-        self._pool = _pool(endpoint)
+        identity = {"cert_file": endpoint.client_certificate, "key_file": endpoint.client_key}
+        self._pool = pool_for(endpoint.url, ca=endpoint.certificate, **identity)
 
     def send(self, data: bytes) -> Answer:
         if bits := _WINDOW_BITS.get(self._endpoint.compression):
@@ -73,27 +75,33 @@ def _describe(error: BaseException) -> str:
     return type(error).__name__
 
 
-def _pool(endpoint: Endpoint) -> urllib3.PoolManager:
-    tls = _tls(endpoint) if endpoint.secure else {}
-    proxy = proxy_for(endpoint.url)
+def pool_for(url: str, *, ca: str | None = None, **options: Any) -> urllib3.PoolManager:
+    """Connections to ``url``, by way of the proxy and the authorities that the environment names."""
+    if urlsplit(url).scheme == "https":
+        options.setdefault("ssl_context", _trusting(ca))
+    proxy = proxy_for(url)
     if not proxy:
-        return urllib3.PoolManager(**tls)
+        return urllib3.PoolManager(**options)
     if proxy.lower().startswith("socks"):
         from urllib3.contrib.socks import SOCKSProxyManager
 
-        return SOCKSProxyManager(proxy, **tls)
+        return SOCKSProxyManager(proxy, **options)
     parts = urlsplit(proxy)
     login = f"{unquote(parts.username)}:{unquote(parts.password or '')}" if parts.username else None
-    return urllib3.ProxyManager(proxy, proxy_headers=urllib3.make_headers(proxy_basic_auth=login), **tls)
+    return urllib3.ProxyManager(proxy, proxy_headers=urllib3.make_headers(proxy_basic_auth=login), **options)
 
 
-def _tls(endpoint: Endpoint) -> dict[str, Any]:
-    trusted = endpoint.certificate or os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
-    return {
-        "ca_cert_dir" if trusted and os.path.isdir(trusted) else "ca_certs": trusted or None,
-        "cert_file": endpoint.client_certificate,
-        "key_file": endpoint.client_key,
-    }
+def _trusting(ca: str | None) -> ssl.SSLContext:
+    context = urllib3.util.create_urllib3_context()
+    if ca := ca or os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE"):
+        context.load_verify_locations(*((None, ca) if os.path.isdir(ca) else (ca, None)))
+        return context
+    context.load_default_certs()
+    with suppress(ImportError):  # what the official exporter trusts; some systems have no list of their own
+        import certifi
+
+        context.load_verify_locations(certifi.where())
+    return context
 
 
 def proxy_for(url: str) -> str | None:

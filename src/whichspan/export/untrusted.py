@@ -40,7 +40,7 @@ class Untrusted:
         """All but the ids, name, kind, times and the attributes in ``ours``, to which it adds."""
         theirs = {key: value for key, value in attributes_of(span).items() if key not in ours}
         if theirs:
-            theirs = self._redactor.span_attributes(theirs)
+            theirs = self._redactor.span_attributes(theirs, span.name)
         was_cut = theirs.pop(names.CUT, None) or ours.get(names.CUT)
         # Short text is the usual value, and joins ours, to be encoded the quick way.
         short = {key: v for key, v in theirs.items() if type(v) is str and 4 * len(v) <= self._limit}
