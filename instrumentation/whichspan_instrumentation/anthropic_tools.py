@@ -14,10 +14,12 @@ from whichspan.adapter import (
     Invocation,
     Patches,
     Proceed,
+    ReportedError,
     around,
     current_invocation,
     shares_provider,
     watched,
+    with_defaults,
 )
 
 _RUN = "_whichspan_run"
@@ -114,14 +116,22 @@ def _is_asked(tool: Any) -> bool:
 
 def _ask(tool: Any, call: Any, call_id: str | None, input: Any) -> Any:
     with _invocation(tool, call_id) as invocation:
-        return call(input) if invocation.function else invocation.run(input, lambda: call(input))
+        return (
+            call(input) if invocation.function else invocation.run(_given(tool, input), lambda: call(input))
+        )
 
 
 async def _ask_async(tool: Any, call: Any, call_id: str | None, input: Any) -> Any:
     with _invocation(tool, call_id) as invocation:
         return await (
-            call(input) if invocation.function else invocation.run_async(input, lambda: call(input))
+            call(input)
+            if invocation.function
+            else invocation.run_async(_given(tool, input), lambda: call(input))
         )
+
+
+def _given(tool: Any, input: Any) -> dict[str, Any]:
+    return with_defaults(getattr(tool, "input_schema", None), input)
 
 
 @contextlib.contextmanager
@@ -131,12 +141,12 @@ def _invocation(tool: Any, call_id: str | None) -> Iterator[Invocation]:
     try:
         with invocation:
             yield invocation
-    except ContractViolation as violation:
-        raise ToolError(str(violation)) from violation
+    except (ContractViolation, ReportedError) as error:
+        raise ToolError(str(error)) from error
 
 
 def _watch_function(tool: Any) -> Any:
-    """The function behind ``@beta_tool``, which alone sees validated arguments. None for a built-in or MCP tool."""
+    """The function behind ``@beta_tool``, or None for a built-in or MCP tool."""
     function = getattr(tool, "func", None)
     if not hasattr(tool, "_func_with_validate") or getattr(function, "__module__", "").startswith(
         "anthropic."

@@ -2,7 +2,15 @@
 
 from typing import Any
 
-from whichspan.adapter import Patches, Proceed, SilentTracer, around, current_invocation, shares_provider, with_current_call
+from whichspan.adapter import (
+    Patches,
+    Proceed,
+    SilentTracer,
+    around,
+    current_invocation,
+    shares_provider,
+    with_current_call,
+)
 
 
 def install(module: Any, patches: Patches) -> None:
@@ -14,7 +22,7 @@ def install_langchain(module: Any, patches: Patches) -> None:
 
 
 def _parent_context(proceed: Proceed, *_: Any, **__: Any) -> Any:
-    """It makes a context current that it saved when the graph began, which would take a node out of its step."""
+    """It restores the context that it saved when the graph began, which takes a node out of its step."""
     saved = proceed()
     return saved and with_current_call(saved)
 

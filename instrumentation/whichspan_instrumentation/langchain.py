@@ -19,10 +19,14 @@ from whichspan.adapter import (
     RetryText,
     around,
     current_invocation,
+    with_defaults,
 )
 
 _EXECUTOR = object()  # marks the run of an AgentExecutor, which gives its tools no call id
 _BLOCKED = "whichspan_blocked"
+_MAX_ARGUMENT_SETS = 32
+_injected_by_schema: weakref.WeakKeyDictionary[type, dict[frozenset[str], frozenset[str]]]
+_injected_by_schema = weakref.WeakKeyDictionary()
 _hooked: weakref.WeakSet[type] = weakref.WeakSet()
 
 
@@ -50,22 +54,22 @@ def _run(proceed: Proceed, tool: Any, /, *_: Any, tool_call_id: str | None = Non
     try:
         with _invocation(tool, tool_call_id, is_async=False) as invocation:
             return _seen(invocation, proceed())
-    except ContractViolation as violation:
-        return _retry(violation, tool, tool_call_id)
+    except (ContractViolation, ReportedError) as error:
+        return _retry(error, tool, tool_call_id)
 
 
 async def _arun(proceed: Proceed, tool: Any, /, *_: Any, tool_call_id: str | None = None, **__: Any) -> Any:
     try:
         with _invocation(tool, tool_call_id, is_async=True) as invocation:
             return _seen(invocation, await proceed())
-    except ContractViolation as violation:
-        return _retry(violation, tool, tool_call_id)
+    except (ContractViolation, ReportedError) as error:
+        return _retry(error, tool, tool_call_id)
 
 
 def _invocation(tool: Any, call_id: str | None, *, is_async: bool) -> Invocation:
     kind = type(tool)
     if kind not in _hooked:
-        # Any subclass may define these, and only they see the validated arguments. They are idle outside run().
+        # Any subclass may define these, and only they see validated arguments. They are idle outside run().
         _hooked.add(kind)
         for name, hook in (("_run", _call), ("_arun", _acall)):
             owner = next(base for base in kind.__mro__ if name in vars(base))
@@ -109,11 +113,22 @@ def _waiting_for(tool: Any) -> Invocation | None:
 
 
 def _arguments(invocation: Invocation, tool: Any, method: Any, args: Any, kwargs: Any) -> Any:
-    own = {"run_manager", _config_parameter(type(tool), method.__name__)}
+    own = {"run_manager", _config_parameter(tool.__class__, method.__name__)}
     named = invocation.arguments(*args, **{key: value for key, value in kwargs.items() if key not in own})
     if invocation.function and any(value is None for value in named.values()):
         own.add(_get_runnable_config_param(invocation.function))  # one that has a default
-    return tool._filter_injected_args({key: value for key, value in named.items() if key not in own})
+    own |= _injected(tool, frozenset(named))
+    return with_defaults(tool.args_schema, {key: value for key, value in named.items() if key not in own})
+
+
+def _injected(tool: Any, given: frozenset[str]) -> frozenset[str]:
+    """LangChain reads the schema's annotations anew each time that it is asked."""
+    known = _injected_by_schema.setdefault(tool.args_schema, {}) if isinstance(tool.args_schema, type) else {}
+    if (injected := known.get(given)) is None:
+        if len(known) >= _MAX_ARGUMENT_SETS:
+            known.clear()
+        injected = known[given] = given.difference(tool._filter_injected_args(dict.fromkeys(given)))
+    return injected
 
 
 @functools.lru_cache(maxsize=256)
@@ -140,14 +155,14 @@ def _seen(invocation: Invocation, output: Any) -> Any:
     return output
 
 
-def _retry(violation: ContractViolation, tool: Any, call_id: str | None) -> Any:
+def _retry(violation: Exception, tool: Any, call_id: str | None) -> Any:
     if call_id is not None:
         return ToolMessage(
             str(violation),
             tool_call_id=call_id,
             name=tool.name,
             status="error",
-            response_metadata={_BLOCKED: True},
+            response_metadata={_BLOCKED: True} if isinstance(violation, ContractViolation) else {},
         )
     run = current_invocation()
     if run and run.subject is _EXECUTOR:
@@ -196,7 +211,6 @@ async def _aexecute(proceed: Proceed, executor: Any, /, inputs: dict[str, Any], 
 
 def _execute_in_steps(proceed: Proceed, executor: Any, /, input: Any, *_: Any, **__: Any) -> Any:
     run = _executor_run(executor)
+    chunks = proceed()
     run.start(input if isinstance(input, dict) else {"input": input})
-    return run.follow(
-        proceed(), lambda steps: {key: steps[-1][key] for key in steps[-1] if key != "messages"}
-    )
+    return run.follow(chunks, lambda steps: {key: steps[-1][key] for key in steps[-1] if key != "messages"})

@@ -50,8 +50,9 @@ def _stream(proceed: Proceed, graph: Any, /, input: Any, config: Any = None, **_
     threads = (each.get("configurable", {}).get("thread_id", each.get("thread_id")) for each in settings)
     run = Invocation("run", name, conversation=next((each for each in threads if each is not None), None))
     run.subject = graph.nodes
+    chunks = proceed()
     run.start({"input": input})
-    return run.follow(proceed())
+    return run.follow(chunks)
 
 
 def _name_of(graph: Any) -> str:

@@ -28,6 +28,7 @@ from whichspan.adapter import (
     current_invocation,
     shares_provider,
     watched,
+    with_defaults,
 )
 
 _CALL = "tools/call"
@@ -72,22 +73,13 @@ async def _send(
     invocation = Invocation("tool", name, attributes=_ATTRIBUTES)
 
     def send() -> Any:
-        # The SDK sends the current span, which is not ours in a run that is held back from the app's provider.
+        # The SDK sends the current span, which is not ours in a run that sampling holds back.
         meta: dict[str, Any] = {}
         if invocation.call:
             TraceContextTextMapPropagator().inject(meta, trace.set_span_in_context(invocation.call.span))
         return proceed(meta=meta | dict(options.get("meta") or {})) if meta else proceed()
 
-    return await _exchange(invocation, _defaults(tool) | (arguments or {}), send, tool)
-
-
-def _defaults(tool: Any) -> dict[str, Any]:
-    parameters = tool.input_schema.get("properties", {}) if tool else {}
-    return {
-        name: each["default"]
-        for name, each in parameters.items()
-        if isinstance(each, dict) and "default" in each
-    }
+    return await _exchange(invocation, with_defaults(tool and tool.input_schema, arguments or {}), send, tool)
 
 
 async def _exchange(invocation: Invocation, arguments: dict[str, Any], proceed: Any, tool: Any = None) -> Any:
@@ -192,8 +184,8 @@ async def _serve(proceed: Proceed, server: MCPServer, /, name: str, *_: Any, **_
     try:
         with invocation:
             return await proceed()
-    except ContractViolation as violation:
-        raise ToolError(str(violation)) from violation
+    except (ContractViolation, ReportedError) as error:
+        raise ToolError(str(error)) from error
 
 
 def _returned(invocation: Invocation, result: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The OpenAI Agents SDK: a ``Runner`` call is a run, with its function tools, MCP tools and agents as tools."""
+"""The OpenAI Agents SDK: a ``Runner`` call is a run, with its functions, MCP tools and agents as tools."""
 
 import asyncio
 import functools
@@ -18,6 +18,7 @@ from whichspan.adapter import (
     around,
     current_invocation,
     watched,
+    with_defaults,
 )
 
 
@@ -49,17 +50,20 @@ async def _invoke(
     try:
         with invocation:
             if function is None:
-                return await invocation.run_async(_decoded(arguments), proceed, _output, _outcome)
+                given = with_defaults(function_tool.params_json_schema, _decoded(arguments))
+                return await invocation.run_async(given, proceed, _output, _outcome)
             outcome = await proceed()
             if outcome.is_sdk_generated_error:  # a timeout
                 invocation.fail(ReportedError(outcome.output))
             return outcome
     except ContractViolation as violation:
         return _outcome(RetryText(violation), is_sdk_generated_error=True)
+    except ReportedError as replayed:
+        return _outcome(str(replayed), is_sdk_generated_error=True)
 
 
 def _watch_function(function_tool: Any) -> Any:
-    """The function behind ``@function_tool``. Only a closure holds it, and only it sees validated arguments."""
+    """The function behind ``@function_tool``, which only a closure holds."""
     invoke = getattr(function_tool.on_invoke_tool, "_invoke_tool_impl", None)
     held = getattr(getattr(invoke, "__code__", None), "co_freevars", ())
     if invoke is None or function_tool._is_agent_tool or "the_func" not in held:

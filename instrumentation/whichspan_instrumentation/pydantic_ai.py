@@ -14,9 +14,11 @@ from whichspan.adapter import (
     Invocation,
     Patches,
     Proceed,
+    ReportedError,
     around,
     control_flow,
     shares_provider,
+    with_defaults,
 )
 
 _STEERING = (
@@ -62,7 +64,8 @@ async def _call_other(proceed: Proceed, _: Any, /, name: str, tool_args: Any, ct
     source = tool.source_tool
     if hasattr(source, "source_tool") or hasattr(source, "call_func") or tool.tool_def.kind == "output":
         return await proceed()
-    return await _call(proceed, Invocation("tool", name, call_id=ctx.tool_call_id), tool_args, ctx)
+    arguments = with_defaults(tool.tool_def.parameters_json_schema, tool_args)
+    return await _call(proceed, Invocation("tool", name, call_id=ctx.tool_call_id), arguments, ctx)
 
 
 async def _call(proceed: Proceed, invocation: Invocation, arguments: dict[str, Any], ctx: Any) -> Any:
@@ -76,6 +79,8 @@ async def _call(proceed: Proceed, invocation: Invocation, arguments: dict[str, A
         if hasattr(exceptions, "ToolFailed"):
             raise exceptions.ToolFailed(str(violation)) from violation
         return str(violation)
+    except ReportedError as replayed:
+        raise exceptions.ModelRetry(str(replayed)) from replayed
 
 
 async def _without_its_own_span(

@@ -237,7 +237,7 @@ def test_a_decorated_tool_has_one_span_and_each_contract_holds_once(driver, mark
     with script(2) as provider:
         ask(driver, provider, fx_rate)
 
-    blocked, good = [span for span in app.named("fx_rate")]
+    blocked, good = app.named("fx_rate")
     assert sorted(each["rule"] for each in json.loads(blocked.attributes[names.VIOLATIONS])) == [
         "above_two",
         "min",

@@ -1,5 +1,7 @@
+import gc
 import logging
 import sys
+import weakref
 
 import pytest
 from langchain_core.tools import tool
@@ -92,6 +94,14 @@ def test_a_changed_signature_is_one_warning_and_the_call_goes_ahead(outdated_ada
     assert "contracts are not being enforced" in warning
 
 
+def test_a_fault_after_the_call_loses_no_result_and_repeats_no_call(monkeypatch, caplog):
+    monkeypatch.delenv("WHICHSPAN_STRICT")
+    made = []
+    wrapper = around(lambda proceed, library: proceed().moved_attribute)
+    assert wrapper(lambda: made.append(1) or 91.8, None, (), {}) == 91.8
+    assert (made, len(caplog.messages)) == ([1], 1)
+
+
 def test_a_dry_run_never_falls_back_on_the_real_call(outdated_adapter):
     runtime.current.interceptor = lambda call: None
     with pytest.raises(TypeError):
@@ -99,9 +109,6 @@ def test_a_dry_run_never_falls_back_on_the_real_call(outdated_adapter):
 
 
 def test_a_tool_made_for_one_request_is_not_kept_alive():
-    import gc
-    import weakref
-
     class Connection:
         pass
 

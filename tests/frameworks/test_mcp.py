@@ -203,7 +203,8 @@ async def through_anthropic(provider):
 
 @pytest.mark.parametrize("converse", [through_agents, through_pydantic_ai, through_anthropic])
 def test_a_frameworks_mcp_tool_has_one_span_with_the_servers_value(converse):
-    app = traced(BOUNDS)
+    left_to_its_default = {"tool": "fx_rate", "path": "arguments.quote", "equals": "INR"}
+    app = traced({"contract": [*BOUNDS["contract"], left_to_its_default]})
     turns = [calls("fx_rate", call_id=f"call_{n}", base="EUR") for n in range(2)]
     with Provider(*turns, says("Done.")) as provider:
         assert asyncio.run(converse(provider)) == "Done."

@@ -1,10 +1,16 @@
 """What an adapter imports. See docs/writing-an-adapter.md."""
 
+from whichspan.adapter.advice import Proceed, around
+from whichspan.adapter.invocation import (
+    Invocation,
+    ReportedError,
+    current_invocation,
+    with_current_call,
+)
+from whichspan.adapter.own_spans import SilentTracer, shares_provider
+from whichspan.adapter.watching import watched, with_defaults
 from whichspan.contracts.violation import ContractViolation
-from whichspan.tracing.around import Proceed, around
 from whichspan.tracing.failure import CONTROL_FLOW
-from whichspan.tracing.invocation import Invocation, ReportedError, current_invocation, watched, with_current_call
-from whichspan.tracing.own_spans import SilentTracer, shares_provider
 from whichspan.tracing.patches import Patches
 
 __all__ = [
@@ -21,11 +27,12 @@ __all__ = [
     "shares_provider",
     "watched",
     "with_current_call",
+    "with_defaults",
 ]
 
 
 class RetryText(str):
-    """A violation's message in a result's place, which a loop that ends on a tool's result must not end on."""
+    """A violation's message in a result's place. A loop that ends on a tool's result must not end on it."""
 
 
 def control_flow(*exceptions: type[BaseException]) -> None:

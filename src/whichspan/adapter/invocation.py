@@ -9,10 +9,10 @@ from contextvars import ContextVar
 from types import TracebackType
 from typing import Any, Self
 
-import wrapt
 from opentelemetry.context import Context, attach, create_key, get_current
 
 from whichspan import attributes as names
+from whichspan.adapter.found_targets import by_parameter, declared_target, found_target
 from whichspan.contracts.violation import ContractViolation, retry_message
 from whichspan.conventions import decode_attribute
 from whichspan.guard import contain
@@ -20,21 +20,18 @@ from whichspan.policy import Contract
 from whichspan.tracing import runtime as process
 from whichspan.tracing.call import current_call
 from whichspan.tracing.failure import is_failure
-from whichspan.tracing.found_targets import by_parameter, declared_target, found_target
 from whichspan.tracing.function_call import FunctionCall, begin
 from whichspan.tracing.notes import add_notes, label_notes
 from whichspan.tracing.runtime import CALL_KEY
 from whichspan.tracing.streams import AsyncGeneratorProxy, GeneratorProxy, under
 from whichspan.tracing.target import Kind, Plan, Target
-from whichspan.tracing.wrappers import is_async_def
 from whichspan.values.cut import cut_text
-from whichspan.values.paths import MISSING
 from whichspan.values.snapshot import snapshot
 
 _KEY = create_key("whichspan-invocation")
 _MAX_ID_BYTES = 256
 
-# Another instrumentation may swap the whole context on the way down to a tool, whose contracts must still hold.
+# Another instrumentation may swap the whole context on the way to a tool, whose contracts must still hold.
 _entered: ContextVar[Invocation | None] = ContextVar("whichspan_invocation", default=None)
 
 Arguments = dict[str, Any] | None
@@ -110,7 +107,8 @@ class Invocation:
         # A block may end in another context than it began in, where a token cannot be reset.
         if get_current().get(_KEY) is self:
             attach(self._outer)
-        _entered.set(None)
+        if _entered.get() is self:
+            _entered.set(None)
         self.end(error)
 
     @property
@@ -139,7 +137,7 @@ class Invocation:
         return {key: value for key, value in named.items() if not (injected and injected(key, value))}
 
     def start(self, arguments: Arguments) -> None:
-        """Start the span, for the rest of the block. Raises ``ContractViolation`` if the arguments are blocked."""
+        """Start the span, for the rest of the block. Raises ``ContractViolation`` for blocked arguments."""
         self._start(arguments)
         if self.context and get_current().get(_KEY) is self:
             attach(self.context)
@@ -151,7 +149,7 @@ class Invocation:
         value: Callable[[Any], Any] | None = None,
         restore: Callable[[Any], Any] | None = None,
     ) -> Any:
-        """Start, call and check. ``value`` takes the native value out of a result, and ``restore`` puts one in."""
+        """Start, call and check. ``value`` takes the native value from a result; ``restore`` puts one in."""
         self._start(arguments)
         try:
             with under(self.context):
@@ -208,7 +206,7 @@ class Invocation:
         except Exception as fault:
             contain(fault, "reading a result, whose contracts are not being enforced")
             return
-        if native is MISSING:
+        if self._has_result:  # ``value`` found that the call has paused
             return
         for layer in self._layers():
             layer._has_result = True
@@ -274,7 +272,8 @@ class Invocation:
                 self.call, self.context = call, call.context
                 self.belongs_to(self.conversation)
                 # A decorator's contracts hold even though its wrapper will not be called.
-                if declared := call.stand_in and declared_target(self.function):
+                is_checked = call.stand_in and call.checker is call.plan.checker  # a made-up answer is not
+                if declared := is_checked and declared_target(self.function):
                     call.absorb(declared, declared.plan_for(call.plan.runtime), arguments)
                 if call.stand_in and self.target.declares_run:
                     self._run_all_the_same(call)
@@ -283,7 +282,7 @@ class Invocation:
             raise
 
     def _run_all_the_same(self, call: FunctionCall) -> None:
-        """A framework's result for a whole run cannot be made up, so only the calls inside it are answered."""
+        """A framework's result for a whole run cannot be made up, so only the calls in it are answered."""
         call.stand_in = None
         if call.effect:
             raise RuntimeError(f"{self.name} has an effect, so a dry run stops here; allow it to go on")
@@ -297,14 +296,19 @@ class Invocation:
 
     def _relay_above(self) -> Invocation | None:
         """The enclosing tool call, if it only passes this one on, as a framework's MCP tool does."""
-        outer: Any = self._outer.get(_KEY)
-        call = outer and outer.kind == "tool" and outer.function is None and outer.call
-        if not (call and self.kind == "tool" and call is self._outer.get(CALL_KEY) and not call.ended):
+        outer = self._outer.get(_KEY)
+        if not (
+            isinstance(outer, Invocation) and outer.kind == self.kind == "tool" and outer.function is None
+        ):
+            return None
+        call = outer.call
+        if call is None or call.ended or self._outer.get(CALL_KEY) is not call:
             return None
         # A dry run has to be asked about an effect that only the inner layer knows of.
         has_new_effect = process.current.interceptor and self._plan().effect and not call.effect
-        # Frameworks put the server's name in front of the tool's.
-        return outer if outer.name.endswith(self.name) and not has_new_effect else None
+        # Frameworks put a server's name in front of its tools'.
+        is_prefixed = self.function is None and outer.name.endswith(f"_{self.name}")
+        return outer if (outer.name == self.name or is_prefixed) and not has_new_effect else None
 
     def _start_as_refused(self) -> None:
         """The framework turned the call down before the function, as for arguments of the wrong type."""
@@ -332,7 +336,10 @@ class Invocation:
     def _as_told(self, blocked: ContractViolation) -> ContractViolation:
         """A violation from deeper down asks for a retry, which would repeat this tool's effect."""
         call = self.call
-        if not (call and call.effect and self.kind == "tool") or blocked.tool == call.name or not blocked.violations:
+        if (
+            not (call and call.effect and self.kind == "tool" and blocked.violations)
+            or blocked.tool == call.name
+        ):
             return blocked
         message = retry_message(self.name, blocked.violations, has_run=True, effect=call.effect)
         told = ContractViolation(message, blocked.tool, blocked.path, blocked.value, blocked.rule)
@@ -357,23 +364,3 @@ class _Following:
                 self._invocation.returned(self._items, self._answer)
         finally:
             self._invocation.end(error)
-
-
-def watched(function: Any, value: Callable[[Any], Any] | None = None) -> Any:
-    """The function, made to ``run`` the invocation that is waiting for it. Other calls pass straight through."""
-    if type(function) is _Watched:
-        return function
-    is_async = inspect.iscoroutinefunction(function) or is_async_def(function)
-
-    def wrapper(wrapped: Any, _instance: Any, args: Any, kwargs: Any) -> Any:
-        invocation = current_invocation()
-        if invocation is None or invocation.started:
-            return wrapped(*args, **kwargs)
-        run = invocation.run_async if is_async else invocation.run
-        return run(invocation.arguments(*args, **kwargs), lambda: wrapped(*args, **kwargs), value)
-
-    return _Watched(function, wrapper)
-
-
-class _Watched(wrapt.FunctionWrapper):  # type: ignore[type-arg]
-    pass

@@ -17,7 +17,7 @@ _found: dict[tuple[str, str, int], Target] = {}
 
 def found_target(kind: Kind, name: str, function: Any) -> Target:
     function = _unbound(function)
-    # By identity, since a wrapper equals what it wraps. The target keeps its function alive, and so the id valid.
+    # By identity, since a wrapper equals what it wraps. The target keeps its function, and so the id, alive.
     key = (kind, name, id(function))
     target = _found.get(key)
     if target is None:
@@ -72,5 +72,5 @@ def _new_target(kind: Kind, name: str, function: Any) -> Target:
         return make(kind, name, function)
     # Taking its kind makes the two wrappers one span. Its contracts are absorbed when it is called.
     target = make(declared.kind, name, function, effect=declared.effect)
-    target.names = (*(each for each in target.names if each not in declared.names), *declared.names)
+    target.names = (*(each for each in target.names if each not in declared.names), *declared.names)  # type: ignore[assignment]
     return target
