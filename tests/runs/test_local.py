@@ -222,3 +222,18 @@ def test_another_store_can_be_named_but_is_not_trusted_as_the_project_s_own(tmp_
     store_runs(quotes(2), tmp_path / "copy")
     opened = open_source("copy", load_policy())
     assert (opened.count(), opened.is_own_store, source().is_own_store) == (2, False, True)
+
+
+def test_until_reads_only_the_later_batches_that_continue_an_earlier_run(folder, monkeypatch):
+    early = make_run(tool("fx_rate", {}, 91.8))
+    top, call = early.spans
+    later = quotes(40)
+    append(folder, [top], *(run.spans for run in later), [replace(call, start_ns=later[-1].end_ns)])
+    opened, read = source(), set()
+    opened.count()
+    real = opened.store.read
+    monkeypatch.setattr(opened.store, "read", lambda batch: read.add(batch) or real(batch))
+    assert [hit.trace_id for hit in find(opened, "91.8", Query(until_ns=later[0].start_ns)).hits] == [
+        early.trace_id
+    ]
+    assert len(read) < 20

@@ -65,6 +65,7 @@ def test_a_number_in_text_is_never_missed(number, spelling, before, after, wrap)
         assume(math.isfinite(read))
         for target in (
             targets.exactly(repr(read)),
+            targets.near(repr(read), "0.01%"),
             targets.between(repr(read), None),
             targets.between(None, repr(read)),
         ):
@@ -104,6 +105,7 @@ def test_a_pattern_is_never_missed(pieces, text):
         targets.exactly("ORD-17"),
         targets.between("0.01", "0.02"),
         targets.between(None, "-1"),
+        targets.near("95.5", "0.01"),
         targets.containing("euro"),
         targets.matching(r"ORD-1\d"),
     ],

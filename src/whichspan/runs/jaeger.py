@@ -15,6 +15,7 @@ PAGE = 100  # traces in one request
 RECENT_DAYS = 30
 
 _DAY_US = 86_400 * 10**6
+_LONGEST_RUN_US = 3600 * 10**6
 # Jaeger can trace itself, and then each of our requests adds a trace.
 _JAEGERS_OWN = ("jaeger", "jaeger-all-in-one", "jaeger-query")
 _SURELY_UNIQUE = 12
@@ -57,9 +58,11 @@ class JaegerSource(Source):
         return list(itertools.islice(matching, 1 if len(prefix) >= _SURELY_UNIQUE else 3))
 
     def _of_service(self, service: str, query: Query) -> Iterator[Run]:
-        now_us = time.time_ns() // 1000
-        # The service's span can start well after its run did.
-        last_us = (now_us if query.until_ns is None else query.until_ns // 1000) + _DAY_US
+        if query.until_ns is None:
+            last_us = time.time_ns() // 1000 + _DAY_US  # the service's clock may be ahead
+        else:
+            # One service's span can start well after its run did.
+            last_us = query.until_ns // 1000 + (_LONGEST_RUN_US if query.service else 0)
         windows = self._windows(service, max((query.since_ns or 0) // 1000, 1), last_us)
         try:
             opening = list(itertools.islice(windows, 1))

@@ -17,7 +17,7 @@ _IN_TEXT = re.compile(
       | (?P<number>
             (?:(?<![\w.])-)? (?<!\d)(?<!\d\.)
             # A decimal may touch a word (EUR1.5), and an integer only a unit (25kg).
-            (?: (?:{_GROUPED}|\d++|(?<![\w.]))\.\d++(?:{_EXPONENT})?+
+            (?: (?:{_GROUPED}|0|[1-9]\d*+|(?<![\w.]))\.\d++(?:{_EXPONENT})?+
               | \b(?!\d{{12}}\d*[eE]\d)(?>{_GROUPED}|0|[1-9]\d*)(?:{_EXPONENT}\b|(?=[a-z]{{0,2}}\b))
             )
         ) (?!\.\d)

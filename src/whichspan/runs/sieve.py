@@ -5,6 +5,7 @@ A sieve may let through too much, as each run that passes is then read properly.
 
 import functools
 import math
+import os
 import re
 import struct
 from collections.abc import Callable, Iterable
@@ -23,9 +24,12 @@ _SPLIT = bytes(byte if byte in _KEPT or byte > 127 else 32 for byte in range(256
 # No JSON writer escapes these, except that some escape everything outside ASCII.
 _WORD = re.compile(r"[A-Za-z0-9._@\-\x80-\U0010ffff]+")
 _ESCAPE = re.compile(r"\\+(?:u....|[bfnrt])")
-_WORD_START = r"(?:\b|\\[bfnrt]|\\u....)"
+# What may come before a decimal, and before an integer. An escape can end in a letter or a digit.
+_BEFORE_DECIMAL = r"(?:^|[^0-9]|\\u....)"
+_WORD_START = rf"(?:^|[^\w.]|\\[bfnrt]|\\u....|{_BEFORE_DECIMAL}\.)"
 # Such as 1.5e16 or 2e3, but not part of a hex id. It is too rare to be worth telling one from another.
 _BARE_EXPONENT = rf"\.[0-9]*[eE][0-9]|{_WORD_START}[0-9]{{1,11}}[eE][0-9]{{1,3}}\b"
+_ANY_EXPONENT = rf"[0-9][eE][-+][0-9]|{_BARE_EXPONENT}"
 _DOUBLE_DIGITS = 15
 _HUGE = 10**_DOUBLE_DIGITS
 _MAX_WORDS = 3
@@ -65,17 +69,25 @@ def for_number(number: Decimal) -> Sieve | None:
     size = number.copy_abs()
     # Written with more digits than a double holds, it still reads as the same number.
     overlong = {_leading_digits(Decimal(math.nextafter(float(size), towards))) for towards in (0, math.inf)}
-    forms = [_written(form) for form in {size, Decimal(repr(float(size)))}]
-    search = _compile(b"|".join([*(in_words for in_words, _ in forms), *overlong])).search
-    in_span = {pattern for _, in_bytes in forms for pattern in in_bytes} | overlong | _as_field(number)
-    return lambda words: in_span if search(words) else set()
+    forms = [pair for form in {size, Decimal(repr(float(size)))} for pair in _written(form)]
+    forms += [(pattern, pattern) for pattern in overlong]
+    search = _compile(b"|".join(in_words for in_words, _ in forms)).search
+
+    def sieve(words: bytes) -> set[bytes]:
+        if not search(words):
+            return set()
+        met = {in_span for in_words, in_span in forms if _compile(in_words).search(words)}
+        return met | _as_field(number)
+
+    return sieve
 
 
 def for_range(least: float, most: float) -> Sieve:
-    is_plausible = _compile(_of_size(least, most)).search
+    patterns = (_of_size(least, most), _shared_start(least, most))
+    searches = [_compile(pattern).search for pattern in patterns if pattern]
 
     def sieve(words: bytes) -> set[bytes]:
-        if not is_plausible(words):
+        if not all(search(words) for search in searches):
             return set()
         text = _ESCAPE.sub(" ", words.decode("latin-1"))
         # In JSON a comma parts two numbers, and in prose it may group the digits of one.
@@ -92,21 +104,33 @@ def _of_size(least: float, most: float) -> bytes:
     least, most = (max(min(bound, _HUGE), -_HUGE) for bound in (least, most))
     sides = [("", max(least, 0), most)] if most >= 0 else []
     sides += [("-", max(-most, 0), -least)] if least < 0 else []
-    patterns = [rf"[0-9][eE][-+][0-9]|{_BARE_EXPONENT}", r"-0|-\.0" if least <= 0 <= most else ""]
+    patterns = [_ANY_EXPONENT, r"-0|-\.0" if least <= 0 <= most else ""]
     for sign, low, high in sides:
         # The margins allow for a long decimal that is rounded on reading.
         fewest, largest = (len(str(int(size))) for size in (low * 0.999, high * 1.001))
         more = f"{fewest - 1},{largest - 1 if high < _HUGE else ''}"
         wholes = [rf"[1-9](?:,?[0-9]){{{more}}}"] * (high >= 0.999) + ["0"] * (low <= 1)
         whole = f"(?:{'|'.join(wholes)})"
-        before = sign or r"(?:^|[^0-9]|\\u....)"
-        patterns += [rf"{before}0*{whole}\.[0-9]", rf"{sign or _WORD_START}{whole}[a-z]{{0,2}}\b"]
+        before = sign or _BEFORE_DECIMAL
+        patterns += [rf"{before}{whole}\.[0-9]", rf"{sign or _WORD_START}{whole}[a-z]{{0,2}}\b"]
         patterns += [rf"{before}\.[0-9]"] * (low <= 1)
     return "|".join(filter(None, patterns)).encode()
 
 
-def _written(number: Decimal) -> tuple[bytes, list[bytes]]:
-    """A pattern for a vocabulary, and looser ones for a span, where any byte may come before a value."""
+def _shared_start(least: float, most: float) -> bytes | None:
+    """A pattern for the digits that all the numbers of a narrow range begin with."""
+    low, high = sorted((abs(least), abs(most)))
+    if least <= 0 <= most or high >= _HUGE:
+        return None
+    ends = [f"{low * (1 - 1e-12):.30f}", f"{high * (1 + 1e-12):.30f}"]
+    shared = os.path.commonprefix(ends) if len(ends[0]) == len(ends[1]) else ""  # noqa: RUF071 - not paths
+    start = shared.strip("0").rstrip(".")
+    digits = ",?".join(map(re.escape, start))
+    return f"{_BEFORE_DECIMAL}0?{digits}|{_ANY_EXPONENT}".encode() if start else None
+
+
+def _written(number: Decimal) -> list[tuple[bytes, bytes]]:
+    """Pairs of a pattern for a vocabulary and a looser one for a span, where any byte may precede a value."""
     whole, _, fraction = format(number, "f").partition(".")
     fraction = fraction.rstrip("0")
     grouped = ",?".join(f"{int(whole):,}".split(",")) if int(whole) else ""
@@ -114,12 +138,12 @@ def _written(number: Decimal) -> tuple[bytes, list[bytes]]:
     scientific = rf"{digits}[.0]*[eE][-+]?[0-9]"
     if fraction:
         plain = rf"{grouped}\.{fraction}0*"
-        in_words = rf"{plain}(?:[^0-9]|$)"
+        in_words = rf"{_BEFORE_DECIMAL}0?{plain}(?:[^0-9]|$)"
     else:
         plain = grouped
-        in_words = rf"{_WORD_START}{plain}[a-z]{{0,2}}\b|{plain}\.0"
-    in_words += rf"|{digits}[.0]*[eE][-+][0-9]|{_BARE_EXPONENT}"
-    return in_words.encode(), [rf"{plain}(?![0-9])".encode(), scientific.encode()]
+        in_words = rf"{_WORD_START}{plain}[a-z]{{0,2}}\b|{_BEFORE_DECIMAL}{plain}\.0"
+    pairs = [(in_words, rf"{plain}(?![0-9])"), (rf"{digits}[.0]*[eE][-+][0-9]|{_BARE_EXPONENT}", scientific)]
+    return [(in_words.encode(), in_span.encode()) for in_words, in_span in pairs]
 
 
 def _leading_digits(number: Decimal) -> bytes:

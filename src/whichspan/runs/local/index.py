@@ -7,6 +7,7 @@ written to it is kept in memory, so a damaged, busy or read-only index costs onl
 import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 
 import msgspec
 
@@ -23,8 +24,14 @@ _SCHEMA = """
 PRAGMA page_size = 16384;
 PRAGMA auto_vacuum = FULL;
 CREATE TABLE IF NOT EXISTS segments (name TEXT PRIMARY KEY, summary BLOB NOT NULL, words BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS census (id INTEGER PRIMARY KEY, segments TEXT NOT NULL, result BLOB NOT NULL);
 """
 _decode = msgspec.msgpack.Decoder(Segment).decode
+
+
+class Census(msgspec.Struct, array_like=True):
+    traces: int
+    spread: dict[bytes, list[int]]  # for a trace that lies in several segments, their places in the index
 
 
 class Index:
@@ -52,6 +59,30 @@ class Index:
         for (words,) in self._select("SELECT words FROM segments WHERE name = ?", name):
             return words  # type: ignore[no-any-return]
         return summarise({0: segment.read(self._store)}, self._store)[1]
+
+    @cached_property
+    def census(self) -> Census:
+        """Saved for as long as the segments stay the same, as it takes a pass over every trace id."""
+        names = ",".join(map(self._name, self.segments))
+        for (saved,) in self._select("SELECT result FROM census WHERE segments = ?", names):
+            with suppress(msgspec.DecodeError, TypeError):
+                return msgspec.msgpack.decode(saved, type=Census)
+        first: dict[bytes, int] = {}
+        spread: dict[bytes, list[int]] = {}
+        for place, segment in enumerate(self.segments):
+            traces = segment.traces()
+            for trace in first.keys() & traces:
+                spread.setdefault(trace, [first[trace]]).append(place)
+            first.update(dict.fromkeys(traces, place))
+        census = Census(len(first), spread)
+        self._write(
+            "INSERT OR REPLACE INTO census VALUES (1, ?, ?)", [(names, msgspec.msgpack.encode(census))]
+        )
+        return census
+
+    def shared_by(self, trace: bytes) -> list[Segment]:
+        """The segments of a trace that lies in more than one."""
+        return [self.segments[place] for place in self.census.spread.get(trace, ())]
 
     def _update(self, progress: Progress) -> None:
         live = set(self._store.batch_ids())

@@ -41,13 +41,13 @@ class StoreSource(Source):
 
     def search(self, query: Query, sieve: Sieve | None, coverage: Coverage) -> Iterator[Run]:
         coverage.runs = self.count() if query == EVERYTHING else None
-        for segment in self._segments:
-            if _may_start_in(segment, query):
+        for segment in self._in_time(query):
+            if _has_service(segment, query):
                 coverage.include(segment.coverage)
         return self._matching(query, sieve or _sieve_for(query))
 
     def count(self, query: Query = EVERYTHING) -> int:
-        return self._census[0] if query == EVERYTHING else super().count(query)
+        return self._index.census.traces if query == EVERYTHING else super().count(query)
 
     def with_id(self, prefix: str) -> list[Run]:
         start = bytes.fromhex(prefix[: len(prefix) // 2 * 2])
@@ -77,20 +77,17 @@ class StoreSource(Source):
             )
         return segments
 
-    @functools.cached_property
-    def _census(self) -> tuple[int, dict[bytes, list[Segment]]]:
-        """How many traces there are, and the segments of each trace that lies in several."""
-        first: dict[bytes, Segment] = {}
-        spread: dict[bytes, list[Segment]] = {}
-        for segment in self._segments:
-            traces = segment.traces()
-            for trace in first.keys() & traces:
-                spread.setdefault(trace, [first[trace]]).append(segment)
-            first.update(dict.fromkeys(traces, segment))
-        return len(first), spread
+    def _in_time(self, query: Query) -> list[Segment]:
+        """The segments that can hold a span of a run which started in the query's time."""
+        segments = [segment for segment in self._segments if segment.last_ns >= (query.since_ns or 0)]
+        if (until := query.until_ns) is None:
+            return segments
+        groups = map(self._index.shared_by, self._index.census.spread)
+        continued = {id(each) for group in groups if any(s.first_ns < until for s in group) for each in group}
+        return [segment for segment in segments if segment.first_ns < until or id(segment) in continued]
 
     def _matching(self, query: Query, sieve: Sieve | None) -> Iterator[Run]:
-        segments = [segment for segment in self._segments if segment.last_ns >= (query.since_ns or 0)]
+        segments = self._in_time(query)
         waiting: list[tuple[tuple[int, int], Run]] = []
         loaded: set[bytes] = set()  # only those that will come up again
         for done, segment in enumerate(segments):
@@ -98,7 +95,7 @@ class StoreSource(Source):
             while waiting and waiting[0][1].start_ns > segment.last_ns:
                 yield heapq.heappop(waiting)[1]
             self._progress("Reading runs", done, len(segments))
-            if sieve is None and not _may_start_in(segment, query):
+            if sieve is None and not _has_service(segment, query):
                 continue
             patterns = sieve(self._index.words(segment)) if sieve else None
             if patterns is None or patterns:
@@ -113,7 +110,7 @@ class StoreSource(Source):
         spans = self._spans(segment, traces, data) if traces else []
         elsewhere: dict[int, tuple[Segment, set[bytes]]] = {}
         for trace in traces:
-            for other in self._census[1].get(trace, ()):
+            for other in self._index.shared_by(trace):
                 loaded.add(trace)
                 if other is not segment:
                     elsewhere.setdefault(id(other), (other, set()))[1].add(trace)
@@ -133,13 +130,8 @@ class StoreSource(Source):
         self.notes.append("Part of the store is damaged, and the spans in that part were left out.")
 
 
-def _may_start_in(segment: Segment, query: Query) -> bool:
-    """Whether a matching run could be found through this segment. Each has a segment that passes."""
-    return (
-        segment.last_ns >= (query.since_ns or 0)
-        and (query.service in segment.services if query.service else True)
-        and (query.service is not None or query.until_ns is None or segment.first_ns < query.until_ns)
-    )
+def _has_service(segment: Segment, query: Query) -> bool:
+    return query.service is None or query.service in segment.services
 
 
 def _sieve_for(query: Query) -> Sieve | None:
