@@ -1,6 +1,7 @@
 import asyncio
 import os
 import sys
+from importlib.metadata import version
 
 import pytest
 from mcp import Client, StdioServerParameters, stdio_client, types
@@ -215,3 +216,39 @@ def test_a_frameworks_mcp_tool_has_one_span_with_the_servers_value(converse):
         (0.0109, "call_0"),
         (91.8, "call_1"),
     ]
+
+
+def test_an_mcp_session_given_to_gemini_is_checked_within_the_run():
+    app = traced(BOUNDS)
+
+    def fx_rate(base: str) -> float:
+        return 0.0109
+
+    async def converse(provider):
+        gemini = provider.google()
+        async with Client(mcp_server(fx_rate)) as client:
+            config = {"tools": [client.session]}
+            await gemini.aio.models.generate_content(model="gemini", contents=QUESTION, config=config)
+
+    if version("google-genai").startswith("2."):
+        pytest.skip("this version is for MCP 1")
+    with Provider(calls("fx_rate", base="EUR"), says("Done.")) as provider:
+        asyncio.run(converse(provider))
+    assert "retry fx_rate" in told(provider.requests[1])
+    assert app.one("fx_rate").parent.span_id == app.one("automatic_function_calling").context.span_id
+
+
+def test_a_fastmcp_server_is_checked():
+    fastmcp = pytest.importorskip("fastmcp")
+    app, server = traced(BOUNDS), fastmcp.FastMCP("rates")
+
+    @server.tool
+    def fx_rate(base: str) -> float:
+        return 0.0109
+
+    async def converse():
+        async with fastmcp.Client(server) as client:
+            return await client.call_tool("fx_rate", {"base": "EUR"}, raise_on_error=False)
+
+    assert "retry fx_rate" in asyncio.run(converse()).content[0].text
+    assert result_of(app.one("fx_rate")) == 0.0109

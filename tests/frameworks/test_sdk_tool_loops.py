@@ -1,3 +1,5 @@
+import functools
+
 import anthropic
 import pytest
 from anthropic.lib.tools import BetaBuiltinFunctionTool
@@ -74,3 +76,13 @@ def test_a_gemini_call_that_runs_no_tools_is_only_a_model_call(config):
         client = provider.google()
         client.models.generate_content(model="gemini", contents=QUESTION, config=config)
     assert app.names == ["generate_content gemini"]
+
+
+def test_the_anthropic_clients_conversation_is_the_runs():
+    if not hasattr(anthropic.Anthropic, "open_telemetry"):
+        pytest.skip("this version has no such option")
+    app = traced()
+    with Provider(says("Done.")) as provider:
+        provider.anthropic = functools.partial(provider.anthropic, open_telemetry={"conversation_id": "c-17"})
+        Anthropic().ask(provider, fx_rate)
+    assert app.one("tool_runner").attributes[names.CONVERSATION] == "c-17"
