@@ -67,7 +67,8 @@ def tau():
     answered = sum(len(run.model_calls) + len(run.tools) for run in runs)
     return print(
         f"tau: {same} of {len(runs)} runs the same, {answered:,} calls answered, in {replaying:.1f} s "
-        f"({replaying / len(runs) * 1000:.0f} ms a run); {replaying / recording:.2f} of recording them on loopback"
+        f"({replaying / len(runs) * 1000:.0f} ms a run); "
+        f"{replaying / recording:.2f} of recording them on loopback"
     )
 
 

@@ -13,7 +13,8 @@ ECHO = """
     import datetime, decimal
 
     @whichspan.run
-    def echo(text: str = "", flag: bool = False, n: int = 0, x: float = 0, price: decimal.Decimal = 0, day: datetime.date = None, any=0):
+    def echo(text: str = "", flag: bool = False, n: int = 0, x: float = 0,
+             price: decimal.Decimal = 0, day: datetime.date = None, any=0):
         return repr(text or flag or n or x or price or day or any)
 """
 
@@ -91,6 +92,7 @@ TOWER = "case: a\ninput:\n  k0: &k0 x\n" + "".join(f"  k{n}: &k{n} [*k{n - 1}]\n
         ("case: a\ninput:\n\ttext: x", ":3: is not valid YAML"),
         ("case: a\ninput:\n\ttext: x", "does not allow tabs"),
         ("case: a\ninput: Total: 5", "in quotes"),
+        ("case:\xa0a\ninput: 5", "no-break space"),
         (
             "case: a\ninput: !!python/object/apply:print [EXECUTED]",
             ":2: the tag !!python/object/apply:print is not allowed",

@@ -101,7 +101,8 @@ def test_an_exception_or_a_broken_contract_fails_a_case_unless_it_is_expected():
 
 
 def test_tools_can_be_given_answers():
-    stubs = "recorded:\n- {tool: fx_rate, arguments: {base: EUR}, result: 90}\n- {tool: fx_rate, error: 'TimeoutError: slow'}\n"
+    stubs = "recorded:\n- {tool: fx_rate, arguments: {base: EUR}, result: 90}\n"
+    stubs += "- {tool: fx_rate, error: 'TimeoutError: slow'}\n"
     assert failures(f"case: a\ninput: 2 EUR\nassert: {{must_contain: 180}}\n{stubs}") == ""
     assert failures(f"case: a\ninput: 2 USD\nassert: {{raises: TimeoutError}}\n{stubs}") == ""
     assert failures(f"case: a\ninput: 2 USD\nassert: {{must_contain: 166.4}}\nlive: fx_rate\n{stubs}") == ""
@@ -109,7 +110,8 @@ def test_tools_can_be_given_answers():
 
 def test_assertions_see_real_values_and_failures_do_not_show_them():
     app(
-        "@whichspan.run\ndef greet():\n    return 'Write to jo@example.com with sk-proj-0123456789abcdefghijklmnop'"
+        "@whichspan.run\ndef greet():\n"
+        "    return 'Write to jo@example.com sk-proj-0123456789abcdefghijklmnop'"
     )
     assert failures("case: a\nassert: {must_contain: jo@example.com}") == ""
     outcome = golden("case: a\nassert: {must_not_contain: jo@example.com}")
@@ -188,6 +190,15 @@ def test_a_broken_case_does_not_keep_the_others_from_running():
     assert "golden/a.yaml: unknown key 'asert'; did you mean 'assert'?" in outcome.stderr
     assert "'B' is taken by 'b'" in outcome.stderr
     assert "passed    b" in outcome.stdout
+
+
+def test_a_misspelt_parameter_is_not_taken_for_a_value():
+    assert "did you mean 'question'" in golden("case: a\ninput: {questoin: 1 USD}").stderr
+
+
+def test_another_tools_golden_files_are_left_alone():
+    write({"tests/golden/theirs.yaml": "case: a\ninput: 1\nexpected: 2"})
+    assert golden(CASE).status == 0
 
 
 def test_no_cases_is_not_a_pass():

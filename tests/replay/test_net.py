@@ -136,7 +136,8 @@ def test_a_case_can_allow_one_host_and_one_folder(web, mail):
 def doing(statement):
     write({"kept/old.txt": "old"})
     app(f"""
-        import asyncio, concurrent.futures, os, pathlib, shutil, socket, sqlite3, subprocess, sys, tempfile, threading
+        import asyncio, concurrent.futures, os, pathlib, shutil, socket, sqlite3
+        import subprocess, sys, tempfile, threading
         TOUCH = [sys.executable, "-c", "open('kept/new', 'w')"]
 
         @whichspan.run

@@ -18,7 +18,7 @@ def test_a_project_without_whichspan_hardly_notices_it():
                 import sys
 
                 def test_imports():
-                    assert not [name for name in sys.modules if name.startswith(("opentelemetry", "yaml", "msgspec"))]
+                    assert not {"opentelemetry", "yaml", "msgspec"} & sys.modules.keys()
                     assert len([name for name in sys.modules if name.startswith("whichspan")]) <= 4
             """,
             "docker-compose.yml": "services:\n  case:\n    assert: 1",
@@ -34,7 +34,8 @@ def test_cases_are_tests_and_drift_is_shown_although_they_pass():
     app(QUOTES)
     write(
         {
-            "golden/a.yaml": "- {case: one, input: 1 USD}\n- case: two\n  input: 2 USD\n  assert: {must_contain: INR}"
+            "golden/a.yaml": "- {case: one, input: 1 USD}\n"
+            "- case: two\n  input: 2 USD\n  assert: {must_contain: INR}"
         }
     )
     whichspan("golden", "accept")
@@ -57,10 +58,13 @@ def test_a_broken_case_is_reported_without_a_traceback():
 def test_an_effect_is_held_back_although_another_test_imported_its_module_first():
     write(
         {
-            "whichspan.toml": '[instrument]\nruns = ["shop:sell"]\ntools = ["shop:charge"]\n[effects]\ncharge = "payment"',
-            "shop.py": "CHARGED = []\ndef charge():\n    CHARGED.append(1)\nTOOLS = [charge]\ndef sell():\n    TOOLS[0]()",
+            "whichspan.toml": '[instrument]\nruns = ["shop:sell"]\ntools = ["shop:charge"]\n'
+            '[effects]\ncharge = "payment"',
+            "shop.py": "CHARGED = []\ndef charge():\n    CHARGED.append(1)\n"
+            "TOOLS = [charge]\ndef sell():\n    TOOLS[0]()",
             "golden/a.yaml": "case: a\nassert: {step: charge, called: 1}",
-            "test_shop.py": "import shop\ndef test_after_the_case():\n    shop.sell()\n    assert shop.CHARGED == [1]\n    open('made', 'w').close()",
+            "test_shop.py": "import shop\ndef test_after_the_case():\n    shop.sell()\n"
+            "    assert shop.CHARGED == [1]\n    open('made', 'w').close()",
         }
     )
     assert "2 passed" in run_pytest("golden", "test_shop.py")

@@ -276,7 +276,8 @@ def test_a_recorded_exception_is_the_same_until_it_is_fixed():
 
 
 def test_a_function_of_a_script_replays_without_running_its_main():
-    main = '\nif __name__ == "__main__":\n    whichspan.instrument()\n    open("ran", "a").write("x")\n    answer("1200 EUR")'
+    main = '\nif __name__ == "__main__":\n    whichspan.instrument()\n'
+    main += '    open("ran", "a").write("x")\n    answer("1200 EUR")'
     write({"scripts/my-app.py": QUOTES + main})
     assert execute("python", "scripts/my-app.py").returncode == 0
     (run,) = stored_runs()
@@ -307,7 +308,7 @@ def test_functions_listed_in_the_policy_replay():
         {
             "whichspan.toml": '[instrument]\nruns = ["shop.agent:answer"]\ntools = ["shop.tools:*"]',
             "shop/tools.py": "def fx_rate(base):\n    return 0.0109\nTOOLS = {'fx': fx_rate}",
-            "shop/agent.py": "from shop.tools import TOOLS\ndef answer(n):\n    return n * TOOLS['fx']('EUR')",
+            "shop/agent.py": "from shop.tools import TOOLS\ndef answer(n):\n    return TOOLS['fx']('EUR')",
         }
     )
     trace = record(lambda agent: agent.answer(2), module="shop.agent")

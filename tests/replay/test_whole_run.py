@@ -43,7 +43,8 @@ def test_it_stops_where_the_paths_part(euro):
 def test_a_call_that_was_never_recorded_stops_the_run_even_if_the_code_catches_everything(euro):
     edit(
         "    amount, currency = plan(question)",
-        "    amount, currency = plan(question)\n    fx_rate(currency)\n    try:\n        fx_rate(currency)\n    except BaseException:\n        return 'Total: 13.08 INR'",
+        "    amount, currency = plan(question)\n    fx_rate(currency)\n"
+        "    try:\n        fx_rate(currency)\n    except BaseException:\n        return 'Total: 13.08 INR'",
     )
     replayed = replay(euro)
     assert replayed["verdict"] == "stopped"
@@ -77,7 +78,8 @@ def test_a_parameter_added_since_does_not_part_the_paths_while_it_has_its_defaul
 PEOPLE = """
     @whichspan.tool
     def look_up(email):
-        return {"first_name": "Marisol", "last_name": "Okonkwo", "email": email, "api_key": "sk-live-0123456789abcdef0123"}
+        return {"first_name": "Marisol", "last_name": "Okonkwo", "email": email,
+                "api_key": "sk-live-0123456789abcdef0123"}
 
     @whichspan.tool
     def open_ticket(text):
@@ -184,7 +186,8 @@ def test_todays_contracts_judge_a_recorded_result():
 def test_a_block_replays_through_its_one_function_and_otherwise_says_what_to_do():
     app(
         QUOTES
-        + "\ndef serve(*asked):\n    with whichspan.run('request'):\n        for each in asked:\n            fx_rate(each)"
+        + "\ndef serve(*asked):\n    with whichspan.run('request'):\n"
+        + "        for each in asked:\n            fx_rate(each)"
     )
     assert replay(record(lambda app: app.serve("EUR")))["name"] == "fx_rate"
     outcome = whichspan("replay", record(lambda app: app.serve("EUR", "USD")))
@@ -310,3 +313,31 @@ def test_a_frameworks_tools_are_answered_held_back_and_replayed():
     live = whichspan("replay", trace, "--live", "*", "--json")
     assert live.json["now"] == {"result": ["sent", 91.8]}
     assert "SENT" not in live.text
+
+
+def test_an_object_that_no_annotation_describes_is_not_taken_for_a_change():
+    app("""
+        import dataclasses
+
+        @dataclasses.dataclass
+        class Row:
+            text: str
+
+        @whichspan.tool
+        def fetch():
+            return Row("a")
+
+        @whichspan.step
+        def read(row):
+            return row.text
+
+        @whichspan.run
+        def work():
+            return read(fetch())
+    """)
+    trace = record(lambda app: app.work())
+    assert "the result of fetch was given as plain data" in replay(trace)["stops"][0]["message"]
+    assert "the parameter row of read" in replay(trace, "read")["stops"][0]["message"]
+    edit("fetch():", "fetch() -> Row:")
+    edit("read(row)", "read(row: Row)")
+    assert replay(trace)["verdict"] == replay(trace, "read")["verdict"] == "same"

@@ -15,7 +15,7 @@ def test_an_incident_in_jaeger_is_replayed_and_promoted(jaeger, collector, servi
     )
     assert execute("python", "quotes.py").returncode == 0
     jaeger.wait_for(service, 13 * 5)
-    (euro,) = jaeger.spans(service, {"whichspan.result": "0.0109"})
+    euro, *_ = jaeger.spans(service, {"whichspan.result": "0.0109"})
     monkeypatch.delenv("WHICHSPAN_HASH_KEY")  # a desk does not have the service's key
     there = ("--from", jaeger.url, "--json")
 

@@ -62,7 +62,7 @@ def run(
     as_json: options.Json = False,
     policy_file: options.PolicyFile = None,
 ) -> None:
-    """Run cases as dry runs, and show what has changed since the last known good."""
+    """Run the cases, and show their drift from the last known good."""
     if against:
         check_version(against)
     projects, results, broken = Projects(policy_file), [], list[InputError]()

@@ -161,7 +161,7 @@ def command(
 
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
-    """What the app prints stays out of the answer, and a tracer that it sets up for itself exports nothing."""
+    """What the app prints stays out of the answer, and a tracer that it sets up exports nothing."""
     with contextlib.redirect_stdout(sys.stderr), environment({"OTEL_SDK_DISABLED": "true"}):
         yield
 

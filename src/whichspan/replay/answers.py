@@ -22,6 +22,7 @@ from whichspan.tracing.call import Call
 from whichspan.tracing.function_call import FunctionCall
 from whichspan.tracing.target import Target
 from whichspan.values import markers
+from whichspan.values.objects import is_library_file
 from whichspan.values.paths import MISSING
 from whichspan.values.snapshot import decode
 
@@ -52,6 +53,11 @@ class Seen:
     how: How
     recorded: Recorded | None
     effect: str | None = None
+
+    @property
+    def is_a_frameworks_own(self) -> bool:
+        """A graph, an agent or a built-in node, whose values are envelopes full of fresh ids."""
+        return isinstance(self.call, FunctionCall) and _is_a_frameworks_own(self.call.target)
 
 
 class Answers:
@@ -177,6 +183,8 @@ class Answers:
         """Whether a step is answered as a tool is. One that returns nothing works by changing state."""
         if self._choices.as_stubs:
             return recorded.kind == "tool"
+        if _is_a_frameworks_own(call.target):
+            return False
         if call.target.kind != "step" or not self._choices.live_from or self.has_gone_live:
             return False
         result = recorded.result
@@ -203,6 +211,11 @@ class Answers:
         self.seen[f"{call.span.context.span_id:016x}"] = Seen(call, how, recorded, effect)
         if recorded:
             self.recording.use(recorded, with_all_beneath=how != "live")
+
+
+def _is_a_frameworks_own(target: Target) -> bool:
+    code = getattr(target.code, "__code__", None)
+    return target.kind != "tool" and (code is None or is_library_file(code.co_filename))
 
 
 def _redacted(call: FunctionCall) -> Any:

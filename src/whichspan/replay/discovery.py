@@ -33,10 +33,16 @@ class Projects:
     def is_case(self, file: Path) -> bool:
         """Other tools use the keys ``case`` and ``assert`` too, so those count only in our projects."""
         found = likeness(file)
-        if found != "alike":
+        if found in ("marked", None):
             return found == "marked"
+        # In the folder of cases, one with a misspelt key must be reported and not passed over.
+        if found == "partly" and not self.is_in_the_folder(file):
+            return False
         project = self.of(file)
         return project.policy.file is not None or project.has_a_run()
+
+    def is_in_the_folder(self, file: Path) -> bool:
+        return file.parent.name == FOLDER and file.resolve().parents[1] == self.of(file).folder.resolve()
 
 
 def find_cases(wanted: Sequence[str], projects: Projects) -> tuple[list[Case], list[InputError]]:
@@ -72,7 +78,7 @@ def _read(paths: list[Path], projects: Projects) -> tuple[list[Case], list[Input
 
 def _beneath(top: Path, projects: Projects) -> Iterator[Path]:
     for file in sorted(Survey(top, SUFFIXES).files):
-        if not file.name.startswith(".") and (file.parent.name == FOLDER or projects.is_case(file)):
+        if not file.name.startswith(".") and (projects.is_in_the_folder(file) or projects.is_case(file)):
             yield file
 
 

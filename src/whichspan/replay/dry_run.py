@@ -20,10 +20,12 @@ from whichspan.replay.answers import Answers, Choices, Seen
 from whichspan.replay.function import Function
 from whichspan.replay.net import Allowed, Net, scratch_folder
 from whichspan.replay.project import Marked, Project
+from whichspan.replay.rebuild import declared_types
 from whichspan.replay.recording import Recording
 from whichspan.replay.stage import Stage, environment
 from whichspan.replay.stand_ins import StandIn
 from whichspan.replay.stop import Stop
+from whichspan.replay.yaml_files import settled
 from whichspan.runs.model import Run, Step
 from whichspan.tracing.call import Call, current_call
 from whichspan.tracing.function_call import FunctionCall
@@ -146,6 +148,10 @@ class DryRun:
         except BaseException as error:
             raised = error
         _wait_for(set(threading.enumerate()) - threads)
+        if isinstance(raised, AttributeError) and (
+            stop := _not_rebuilt(raised, function, arguments, answers)
+        ):
+            self._stops.append(stop)
         return self._outcome(function, self.stage.take_runs(), raised)
 
     def _finish(self, result: Any) -> None:
@@ -176,6 +182,41 @@ class DryRun:
 
     def _intercept(self, call: Call) -> StandIn | None:
         return self._answers(call)
+
+
+def _not_rebuilt(
+    error: AttributeError, function: Function, arguments: dict[str, Any], answers: Answers
+) -> Stop | None:
+    """An object that no annotation describes comes back as plain data. Failing on that is not a change."""
+    declared = declared_types(function.target.code)
+    given = [
+        (f"the parameter {name} of {function.name}", arguments[name])
+        for name in arguments
+        if name not in declared
+    ]
+    for seen in answers.seen.values():
+        call, recorded = seen.call, seen.recorded
+        if recorded and recorded.error and recorded.error.message == str(error):
+            return None  # it failed so when it was recorded
+        if recorded and seen.how != "live" and isinstance(call, FunctionCall):
+            is_untyped = "return" not in declared_types(call.target.code)
+            given += [(f"the result of {call.name}", recorded.result)] * is_untyped
+    for what, value in given:
+        if type(error.obj) in (dict, list, str, float) and _holds(value, error.obj):
+            advice = "If it is an object, annotate its type so that it can be rebuilt"
+            return Stop("placeholder", f"{what} was given as plain data: {error}.", option=advice, key=advice)
+    return None
+
+
+def _holds(value: Any, part: Any) -> bool:
+    with contextlib.suppress(InputError):
+        value = settled(value)
+    pending = [value]
+    while pending:
+        if type(node := pending.pop()) is type(part) and node == part:
+            return True
+        pending += node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+    return False
 
 
 async def _finish_async(result: Any) -> None:

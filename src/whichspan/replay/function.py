@@ -45,9 +45,9 @@ class Function:
         names = [name for name, each in self._parameters.items() if each.kind not in _GATHERING]
         unfilled = [name for name in names if name not in known]
         required = [name for name in unfilled if self._parameters[name].default is Parameter.empty]
-        if isinstance(given, dict) and (len(required) != 1 or self._takes_any or given.keys() & names):
-            return known | given
-        if isinstance(given, dict) and declared_types(self.target.code).get(required[0]) in (str, int, float):
+        # A mapping holds arguments by name, unless it is plainly the one parameter's own value.
+        kind = declared_types(self.target.code).get(required[0], str) if len(required) == 1 else str
+        if isinstance(given, dict) and (kind in (str, int, float) or self._takes_any or given.keys() & names):
             return known | given
         if not unfilled:
             raise InputError(f"{self.name} has no parameter left for this input")

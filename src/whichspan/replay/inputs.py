@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from whichspan import attributes as names
 from whichspan.conventions import ARGUMENT_KEYS, RESULT_KEYS, first_key
 from whichspan.errors import InputError
 from whichspan.replay.yaml_files import Bare, parse_yaml, read_yaml, scalar
@@ -30,7 +31,7 @@ def exact_value(step: Step, root: str) -> Any:
         return value
     span = step.span
     try:
-        whole = span.whole and span.whole(span.trace_id, span.span_id, key)
+        whole = names.CUT in step.attributes and span.whole and span.whole(span.trace_id, span.span_id, key)
         return decode_exactly(whole or step.attributes[key])
     except (ValueError, TypeError, RecursionError):
         return value

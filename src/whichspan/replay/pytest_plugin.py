@@ -34,16 +34,21 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     """Wrap what ``[instrument]`` lists as it is imported, or a table of tools would escape a dry run."""
-    here = Path.cwd()
-    files = (
-        os.environ.get("WHICHSPAN_POLICY", ""),
-        *(folder / "whichspan.toml" for folder in (here, *here.parents)),
-    )
-    file = next((str(each) for each in files if os.path.isfile(str(each))), None)
-    if file and os.access(file, os.R_OK) and b"instrument" in Path(file).read_bytes():
-        from whichspan.replay.pytest_cases import wrap_listed_functions
+    starts = [Path(each.partition("::")[0]) for each in early_config.known_args_namespace.file_or_dir or ()]
+    places = (start.absolute() for start in (Path(), *starts))
+    nearest = (_nearest_policy(place) for place in places)
+    for file in dict.fromkeys(
+        [os.environ["WHICHSPAN_POLICY"]] if os.environ.get("WHICHSPAN_POLICY") else nearest
+    ):
+        if os.path.isfile(file) and os.access(file, os.R_OK) and b"instrument" in Path(file).read_bytes():
+            from whichspan.replay.pytest_cases import wrap_listed_functions
 
-        wrap_listed_functions(early_config, Path(file))
+            wrap_listed_functions(early_config, Path(file))
+
+
+def _nearest_policy(place: Path) -> str:
+    files = (os.path.join(folder, "whichspan.toml") for folder in (place, *place.parents))
+    return next((file for file in files if os.path.isfile(file)), "")
 
 
 def pytest_configure(config: pytest.Config) -> None:

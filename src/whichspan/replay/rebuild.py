@@ -41,7 +41,7 @@ class _Misfit(Exception):
 def declared_types(owner: Any) -> dict[str, Any]:
     """The annotations of a function or class. One that names what only a type checker sees is left out."""
     with contextlib.suppress(Exception):
-        return typing.get_type_hints(owner)
+        return {} if owner is None else typing.get_type_hints(owner)
     found: dict[str, Any] = {}
     for source in reversed(owner.__mro__) if isinstance(owner, type) else [owner]:
         scope = getattr(sys.modules.get(getattr(source, "__module__", "")), "__dict__", {})

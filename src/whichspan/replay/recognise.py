@@ -15,8 +15,8 @@ _KEY = re.compile(
 _HEAD_BYTES = 1_000_000
 
 
-def likeness(file: Path) -> Literal["marked", "alike", None]:
-    """Whether it says that it is a case, or only has the keys of one."""
+def likeness(file: Path) -> Literal["marked", "alike", "partly", None]:
+    """Whether it says that it is a case, has the keys of one, or has some of them."""
     try:
         with file.open("rb") as stream:
             head = stream.read(_HEAD_BYTES).replace(b"\0", b"").removeprefix(b"\xff\xfe")
@@ -27,6 +27,6 @@ def likeness(file: Path) -> Literal["marked", "alike", None]:
     if keys.get(b"whichspan") and len(keys) > 1:
         return "marked"
     has_ours = keys.keys() & {b"assert", b"side_effects", b"turns"}
-    is_alike = b"case" in keys and has_ours
-    # In the folder of cases, one with a misspelt key must be reported and not passed over.
-    return "alike" if is_alike or (file.parent.name == FOLDER and (has_ours or b"case" in keys)) else None
+    if b"case" in keys and has_ours:
+        return "alike"
+    return "partly" if file.parent.name == FOLDER and (has_ours or b"case" in keys) else None

@@ -18,6 +18,7 @@ from whichspan.replay.inputs import LOST, Changes, exact_value, list_placeholder
 from whichspan.replay.net import Allowed
 from whichspan.replay.project import Project
 from whichspan.replay.recording import Recording
+from whichspan.replay.stage import hash_key
 from whichspan.runs.model import Run, Step
 from whichspan.values import markers
 from whichspan.values.paths import MISSING
@@ -109,18 +110,22 @@ def replay_step(
     choices = replace(
         options.choices, known_effects={each.name: each.effect for each in run.steps if each.effect}
     )
+    # A value that stands in for a person gets a pseudonym of its own.
+    has_our_key = hash_key(project.policy).fingerprint in run.key_fingerprints and not changes.values
+    # Long values are read from the store on demand, which has to happen before the net is raised.
+    recording = Recording.beneath(step, changes.values, has_our_key=has_our_key)
+    recorded = exact_value(step, "arguments")
+    before = [each for each in run.steps if each.start_ns < step.start_ns and each.values()]
     with DryRun(project, options.allowed, live_models=choices.live_models).begun() as dry:
         function = dry.load(marked, options.instance)
         if effect := function.target.plan_for(dry.stage.runtime).effect or step.effect:
             raise InputError(
                 f"{step.name} has the effect {effect}, so a replay never runs it; a golden case can allow it"
             )
-        arguments = _input(step, function, changes, may_be_hidden=is_whole_run or step.kind == "run")
-        # A value that stands in for a person gets a pseudonym of its own.
-        has_our_key = dry.stage.key.fingerprint in run.key_fingerprints and not changes.values
-        recording = Recording.beneath(step, changes.values, has_our_key=has_our_key)
+        arguments = _input(
+            step, recorded, function, changes, may_be_hidden=is_whole_run or step.kind == "run"
+        )
         contracts = (*dry.stage.policy.contract, *function.target.contracts)
-        before = [each for each in run.steps if each.start_ns < step.start_ns]
         earlier = earlier_values(contracts, step, before, Step.values)
         outcome = dry.call(function, arguments, dry.answers_from(recording, choices), earlier)
     if marked.kind == "block" and (block := next((s for s in outcome.steps if s.kind == "run"), None)):
@@ -191,8 +196,9 @@ def _error(step: Step) -> Any:
     return f"{step.error.type.rpartition('.')[2]}: {step.error.message}" if step.error else MISSING
 
 
-def _input(step: Step, function: Function, changes: Changes, *, may_be_hidden: bool) -> dict[str, Any]:
-    recorded = exact_value(step, "arguments")
+def _input(
+    step: Step, recorded: Any, function: Function, changes: Changes, *, may_be_hidden: bool
+) -> dict[str, Any]:
     if not isinstance(recorded, dict) and not changes and function.target.signature.parameters:
         why = f' (its policy said "{step.capture}" under [capture])' if step.capture else ""
         raise InputError(f"the input of {step.name} was not recorded{why}; supply it with --input FILE")
@@ -215,7 +221,9 @@ def _by_step(outcome: Outcome, recording: Recording) -> dict[Step, list[Differen
     changed = {}
     for step in outcome.steps:
         seen = outcome.seen.get(step.span_id)
-        if seen and seen.how != "recorded" and seen.recorded and (before := seen.recorded.step):
+        if seen is None or seen.how == "recorded" or seen.is_a_frameworks_own:
+            continue
+        if before := seen.recorded and seen.recorded.step:
             comparison = recording.comparison()
             found = comparison.differences(before.arguments, step.arguments, "arguments")
             found += (
@@ -243,9 +251,8 @@ def _notes(run: Run, outcome: Outcome, recording: Recording, choices: Choices) -
         notes.append(f"{run.dropped_spans} spans of this run were not kept.")
     if isinstance(outcome.error, AttributeError | TypeError):
         answered = [each.recorded for each in outcome.seen.values() if each.how != "live" and each.recorded]
-        nested = (each for each in answered if each.kind != "model" and isinstance(each.result, dict | list))
-        if untyped := ", ".join(dict.fromkeys(each.name for each in nested)):
-            notes.append(f"If {untyped} returns objects, annotate its return type so that they are rebuilt.")
+        if isinstance(outcome.error, TypeError):
+            notes.append("A date or a Decimal is rebuilt only where an annotation declares it.")
         masked = (each for each in answered if markers.holds_marker(each.result, markers.HIDDEN))
         if hidden := ", ".join(dict.fromkeys(each.name for each in masked)):
             notes.append(f"The recorded result of {hidden} is partly hidden; --live runs it instead.")

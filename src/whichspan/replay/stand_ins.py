@@ -38,7 +38,7 @@ def raising(error: BaseException) -> StandIn:
 
 def for_function(target: Target, recorded: Recorded) -> StandIn:
     code = target.code
-    returns = declared_types(code).get("return", Any) if code else Any
+    returns = declared_types(code).get("return", Any)
     is_async_stream = inspect.isasyncgenfunction(code) or typing.get_origin(returns) in _ASYNC_STREAMS
     if recorded.streamed or inspect.isasyncgenfunction(code) or inspect.isgeneratorfunction(code):
         items = _items(recorded, next(iter(typing.get_args(returns)), Any))

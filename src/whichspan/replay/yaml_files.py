@@ -80,12 +80,15 @@ def parse_yaml(text: bytes | str, source: str) -> list[Any]:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         assert mark
-        line = b"".join(
-            (text.encode() if isinstance(text, str) else text).splitlines()[mark.line : mark.line + 1]
-        )
+        lines = (text.encode(errors="replace") if isinstance(text, str) else text).splitlines()
+        line = b"".join(lines[mark.line : mark.line + 1])
         advice = "; put text that holds ': ' or starts with a symbol in quotes"
         if re.match(rb"[ -]*\t", line):
             advice = "; indent with spaces, as YAML does not allow tabs"
+        elif b"\xc2\xa0" in b"".join(lines[max(mark.line - 1, 0) : mark.line + 1]):
+            advice = "; a no-break space on this line or the one above should be a plain space"
+        elif line.startswith(b"```"):
+            advice = "; remove the Markdown fence"
         elif "escape" in str(error.problem) or "hexdecimal" in str(error.problem):
             advice = "; put text that holds a backslash in single quotes"
         elif not re.search("mapping values|cannot start", str(error.problem)):
