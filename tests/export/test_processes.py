@@ -195,9 +195,10 @@ def test_uninstrument_gives_everything_back():
         assert pickle.loads(pickle.dumps(os.kill)) is os.kill
         work(1)
         whichspan.uninstrument()
-        say([signal.getsignal(signal.SIGTERM).name, os.kill, signal.raise_signal])
+        built_in = type(os.kill) is type(os._exit) is type(signal.raise_signal) is type(len)
+        say([signal.getsignal(signal.SIGTERM).name, built_in])
         """)
-    assert out == "['SIG_DFL', <built-in function kill>, <built-in function raise_signal>]\n"
+    assert out == "['SIG_DFL', True]\n"
 
 
 def test_a_hanging_endpoint_does_not_hold_the_exit(sink, monkeypatch):
@@ -267,6 +268,19 @@ def test_forking_at_any_moment_neither_hangs_nor_loses_nor_repeats(kind):
     with kind() if kind else nullcontext() as sink:
         out, _ = run(code, sink)
         assert arrived(sink) == [*range(12), *range(1000, 1000 + int(out))]
+
+
+def test_a_worker_that_leaves_by_os_exit_loses_nothing_and_keeps_its_status(either):
+    out, _ = run(
+        """
+        if not os.fork():
+            work(1)
+            os._exit(7)
+        say(os.waitstatus_to_exitcode(os.wait()[1]))
+        """,
+        either,
+    )
+    assert (arrived(either), out) == ([1], "7\n")
 
 
 def test_no_sqlite_connection_crosses_a_fork():

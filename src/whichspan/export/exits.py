@@ -25,21 +25,22 @@ class ExitHooks:
     def __init__(self, finish: Callable[[], None]) -> None:
         self._finish = finish
         self._installed = False
-        self._finalizer_pid: int | None = None
+        self._watched: list[tuple[ModuleType, str, Any]] = []
         self._alarm: tuple[socket.socket, socket.socket] | None = None
         self._dying = threading.Lock()
         self._answered = False
-        self._watched: list[tuple[ModuleType, str, Any]] = []
         in_forked_child(self._forked)
 
     def install(self) -> None:
         if not self._installed:
             self._installed = True
             atexit.register(self._at_exit)
-            self._watch(signal, "raise_signal")
-            self._watch(os, "kill")
-            self._await_multiprocessing()
-        self._catch_sigterm()
+            # Forked workers (multiprocessing, Celery) leave by os._exit. uvicorn, like many servers, shuts
+            # down, puts the signal's default action back, and then signals itself. Neither runs atexit.
+            self._watch(os, "_exit", lambda *_: True)
+            self._watch(os, "kill", lambda pid, number: pid == os.getpid() and _is_fatal(number))
+            self._watch(signal, "raise_signal", _is_fatal)
+        self.catch_sigterm()
 
     def uninstall(self) -> None:
         self._installed = False
@@ -50,45 +51,9 @@ class ExitHooks:
             if getattr(module, name) is watcher:
                 setattr(module, name, watcher.__wrapped__)
 
-    def cover_this_process(self) -> None:
-        """Called with the first span. A forked worker leaves by ``os._exit``, which skips ``atexit``."""
-        if not self._installed or self._finalizer_pid == os.getpid():
-            return
-        self._finalizer_pid = os.getpid()
-        self._catch_sigterm()
-        for package in ("multiprocessing", "billiard"):
-            util, process = sys.modules.get(f"{package}.util"), sys.modules.get(f"{package}.process")
-            if util and process and process.current_process().name != "MainProcess":
-                util.Finalize(None, self._at_exit, exitpriority=-1000)
-
-    def _at_exit(self) -> None:
-        self._finish()
-        if report := drops.take_report():
-            with suppress(OSError):  # not by sys.stderr, whose lock the interrupted code may hold
-                os.write(2, f"{report}\n".encode())
-
-    def _watch(self, module: ModuleType, name: str) -> None:
-        """uvicorn, like many servers, shuts down, puts the default action back and then signals itself."""
-        send = getattr(module, name)
-
-        @functools.wraps(send)
-        def watcher(*args: Any) -> Any:
-            if (
-                self._installed
-                and args[-1:] in ((signal.SIGTERM,), (signal.SIGINT,))
-                and args[:-1] in ((), (os.getpid(),))
-                and signal.getsignal(args[-1]) is signal.SIG_DFL
-            ):
-                self._at_exit()
-            return send(*args)
-
-        watcher.__module__ = module.__name__  # so that pickle finds it
-        setattr(module, name, watcher)
-        self._watched.append((module, name, watcher))
-
-    def _catch_sigterm(self) -> None:
+    def catch_sigterm(self) -> None:
         """Only where the signal would have killed the process outright, which it does not do to PID 1."""
-        if os.name != "posix" or os.getpid() == 1 or signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
+        if not self._installed or os.name != "posix" or os.getpid() == 1 or not _is_fatal(signal.SIGTERM):
             return
         self._release_sigterm()
         try:
@@ -102,14 +67,32 @@ class ExitHooks:
         faulthandler.register(signal.SIGTERM, rung.fileno(), all_threads=False, chain=True)
         start_thread("sigterm", lambda: self._stand_in(heard))
 
+    def _at_exit(self) -> None:
+        self._finish()
+        if report := drops.take_report():
+            with suppress(OSError):  # not by sys.stderr, whose lock the interrupted code may hold
+                os.write(2, f"{report}\n".encode())
+
+    def _watch(self, module: ModuleType, name: str, ends_the_process: Callable[..., bool]) -> None:
+        original = getattr(module, name)
+
+        @functools.wraps(original)
+        def watcher(*args: Any, **kwargs: Any) -> Any:
+            with suppress(BaseException):  # nothing may keep the process from ending as it was told to
+                if self._installed and ends_the_process(*args):
+                    self._at_exit()
+            return original(*args, **kwargs)
+
+        watcher.__module__ = module.__name__  # so that pickle finds it
+        setattr(module, name, watcher)
+        self._watched.append((module, name, watcher))
+
     def _release_sigterm(self) -> None:
         if not self._alarm:
             return
         handler = signal.getsignal(signal.SIGTERM)
         try:
-            signal.signal(
-                signal.SIGTERM, handler
-            )  # only the main thread may, as it alone can put things back
+            signal.signal(signal.SIGTERM, handler)  # only the main thread can put things back
         except (ValueError, TypeError):
             return
         faulthandler.unregister(signal.SIGTERM)  # restores the handler of its own time, whatever came after
@@ -118,20 +101,13 @@ class ExitHooks:
         self._alarm = None
 
     def _forked(self) -> None:
-        """A child gets the hook with its first span, or at once if multiprocessing made it."""
+        """A child gets the SIGTERM hook with its first span, or at once if multiprocessing made it."""
         self._dying, self._answered = threading.Lock(), False
         if self._alarm:
             self._alarm[0].close()
             self._release_sigterm()
-        self._await_multiprocessing()
-
-    def _await_multiprocessing(self) -> None:
         if self._installed and (util := sys.modules.get("multiprocessing.util")):
-            util.register_after_fork(self, ExitHooks._worker_started)
-
-    def _worker_started(self) -> None:
-        self._finalizer_pid = None  # multiprocessing has just cleared its finalizers
-        self.cover_this_process()
+            util.register_after_fork(self, ExitHooks.catch_sigterm)
 
     def _on_sigterm(self, *_: object) -> None:
         if signal.getsignal(signal.SIGTERM) != self._on_sigterm:
@@ -140,20 +116,21 @@ class ExitHooks:
             return  # a second signal, while the first is being served
         self._answered = True
         try:
-            self._dying.acquire()  # if the stand-in has it, the application must not run on meanwhile
-            self._at_exit()
-        finally:
-            self._installed = False
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            os.kill(os.getpid(), signal.SIGTERM)
+            with self._dying:  # if the stand-in has it, the application must not run on meanwhile
+                self._at_exit()
+                self._installed = False
+        except BaseException as error:
+            if type(error).__name__ == "BlockingSwitchOutError":
+                return  # gevent's event loop may not wait, so this is left to the stand-in
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        os.kill(os.getpid(), signal.SIGTERM)
 
     def _stand_in(self, heard: socket.socket) -> None:
         with suppress(OSError), heard:
             while heard.recv(65_536):
                 time.sleep(_MAIN_THREAD_GRACE)
-                if signal.getsignal(signal.SIGTERM) == self._on_sigterm and self._dying.acquire(
-                    blocking=False
-                ):
+                is_ours = signal.getsignal(signal.SIGTERM) == self._on_sigterm
+                if is_ours and self._dying.acquire(blocking=False):
                     try:
                         self._at_exit()
                     finally:
@@ -161,3 +138,7 @@ class ExitHooks:
 
                         ctypes.pythonapi.PyOS_setsig(int(signal.SIGTERM), None)
                         os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _is_fatal(number: int) -> bool:
+    return number in (signal.SIGTERM, signal.SIGINT) and signal.getsignal(number) is signal.SIG_DFL

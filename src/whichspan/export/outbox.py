@@ -38,6 +38,7 @@ class Outbox:
         self.policy = policy
         self.destinations = destinations
         self.redactor: Redactor | None = None
+        self._first_pid = os.getpid()
         self._reset()
 
     def _reset(self) -> None:
@@ -156,7 +157,7 @@ class Outbox:
     def _start(self) -> None:
         if not self._thread and self._starting.acquire(blocking=False):
             try:
-                _hooks.cover_this_process()
+                _hooks.catch_sigterm()
                 self._progress_at = time.monotonic()
                 self._thread = self._thread or start_thread("outbox", self._run)
             finally:
@@ -168,7 +169,8 @@ class Outbox:
         """``give_up_at`` says how long to wait for the endpoint, given when it last accepted a batch."""
         if threading.current_thread() is self._thread:
             return False
-        self.resume()
+        if os.getpid() == self._first_pid:  # a short-lived child should not take on others' backlog
+            self.resume()
         if not (self._thread or self._dispatch or self._backlog or drops.has_unsaved()):
             return True
         if not self._in_worker(lambda: self._drain(hurry=True), deadline) or not (dispatch := self._dispatch):
