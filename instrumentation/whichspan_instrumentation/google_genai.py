@@ -6,8 +6,7 @@ Its API client sees each request once, also those of a tool loop that the public
 import functools
 import re
 from collections.abc import AsyncIterator, Callable
-from operator import attrgetter
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -31,7 +30,6 @@ _METHODS = {
     "embedContent": SingleEmbedding(),
     "predict": VertexEmbeddings(),
 }
-_body_of = attrgetter("body")
 _model_and_method = re.compile(r"([^/]+):(\w+)(?:\?|$)").search
 
 
@@ -95,6 +93,11 @@ def _take(call: ModelCall, response: Any) -> Any:
     return response
 
 
+class _Bodies(Events):
+    def item(self, item: Any) -> None:
+        super().item(SimpleNamespace(data=item.body))
+
+
 class _Ending(under):
     """Runs the SDK under the call, and ends the call if the SDK raises."""
 
@@ -132,7 +135,7 @@ def _request_streamed(send: Send, client: Any, args: Any, kwargs: Any) -> Any:
     with _Ending(call):
         played = _played_back(call)
         chunks = (chunk for chunk in played) if played else send(*args, **kwargs)
-    listener = Events(Reading(call), _body_of)
+    listener = _Bodies(Reading(call), chunks)
     listener.context = call.context  # the request is sent when the first chunk is asked for
     return GeneratorProxy(chunks, listener)
 
@@ -143,7 +146,7 @@ async def _async_request_streamed(send: Send, client: Any, args: Any, kwargs: An
     with _Ending(call):
         played = _played_back(call)
         chunks = _one_by_one(played) if played else await send(*args, **kwargs)
-    return AsyncGeneratorProxy(chunks, Events(Reading(call), _body_of))
+    return AsyncGeneratorProxy(chunks, _Bodies(Reading(call), chunks))
 
 
 async def _one_by_one(chunks: list[Any]) -> AsyncIterator[Any]:

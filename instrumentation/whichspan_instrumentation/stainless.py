@@ -12,7 +12,6 @@ import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from datetime import timedelta
-from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
@@ -29,7 +28,6 @@ from whichspan.tracing.streams import BodyProxy
 Call = Callable[..., Any]
 
 _PLAYBACK, _READING = "whichspan.playback", "whichspan.reading"  # httpx extensions
-_data_of = attrgetter("data")
 _sending: ContextVar[ModelCall | None] = ContextVar("whichspan_sending", default=None)
 
 
@@ -39,7 +37,12 @@ class Hooks:
     ) -> None:
         """A dialect is told by a request's method and path, and a provider by a client's class and host."""
         self._dialect_of = dialect_of
-        self._provider_of: Callable[[type, str], str] = functools.lru_cache(maxsize=64)(provider_of)
+        self._provider_of = provider_of
+        self._latest: tuple[Any, str, tuple[str, int]] = (
+            None,
+            "",
+            ("", 0),
+        )  # a base URL, and what it stands for
         self._playing: set[type] = set()
 
     def install(self, sdk: ModuleType, patches: Patches) -> None:
@@ -63,8 +66,11 @@ class Hooks:
                 return None
             body, url = options.json_data, client.base_url
             model = body.get("model") if isinstance(body, dict) else None
-            server = url.host, url.port or (80 if url.scheme == "http" else 443)
-            provider = self._provider_of(type(client), server[0])
+            known, provider, server = self._latest
+            if url is not known:
+                server = url.host, url.port or (80 if url.scheme == "http" else 443)
+                provider = self._provider_of(type(client), url.host)
+                self._latest = url, provider, server
             name = str.__str__(model) if isinstance(model, str) else ""
             return begin(Route(dialect, provider, name, server, bool(kwargs.get("stream"))))
         except Exception as fault:
@@ -119,7 +125,7 @@ class _Sending:
 def _process_response(process: Call, _client: Any, args: Any, kwargs: Any) -> Any:
     if (call := _sending.get()) and (response := kwargs.get("response")) is not None:
         try:
-            if response.is_success:
+            if response.status_code < 300:
                 _listen(call, response)
         except Exception as fault:
             contain(fault, "reading a model's response")
@@ -136,7 +142,7 @@ def _listen(call: ModelCall, response: Any) -> None:
     elif "x-stainless-raw-response" in response.request.headers:
         reading = Reading(call)
         reading.item(response.content)
-        return reading.finish(exhausted=True)
+        return reading.end(exhausted=True)
     else:  # a mock, a cache or a hook has read the stream, and we must still hear when the SDK closes it
         response.is_closed = False
     response.extensions[_READING] = reading = Reading(call, unpack)
@@ -149,7 +155,7 @@ def _iter_events(iter_events: Call, stream: Any, args: Any, kwargs: Any) -> Any:
     reading = getattr(stream.response, "extensions", {}).get(_READING)
     if type(reading) is not Reading or reading.call.reading is not reading or not reading.call.route.streams:
         return events
-    followed = BodyProxy(events, Events(reading, _data_of))
+    followed = BodyProxy(events, Events(reading, events))
     return aiter(followed) if hasattr(events, "__aiter__") else iter(followed)
 
 

@@ -172,10 +172,9 @@ class ModelCall(Call):
                 facts[names.RESPONSE_MODEL] = str(reply.model)
             if reply.finish_reasons:
                 facts[names.FINISH_REASONS] = tuple(map(str, reply.finish_reasons))
-            texts = {key: fact for key, fact in facts.items() if type(fact) in (str, tuple)}
-            data = encode([None, *texts.values()])
+            data = encode([None, *facts.values()])
             if redactor.json(data) is not data:
-                facts |= {key: _each(fact, redactor.text) for key, fact in texts.items()}
+                facts = {key: _each(fact, redactor.text) for key, fact in facts.items()}
             self._facts = facts | reply.usage if self.shows_usage else facts
         except Exception as fault:  # it may run inside another call, when the run catches up
             contain(fault, "recording a model call")
@@ -201,4 +200,6 @@ class ModelCall(Call):
 
 
 def _each(fact: Any, redact: Any) -> Any:
-    return tuple(map(redact, fact)) if type(fact) is tuple else redact(fact)
+    if type(fact) is tuple:
+        return tuple(map(redact, fact))
+    return redact(fact) if type(fact) is str else fact

@@ -62,7 +62,9 @@ class Sent:
         )
 
     def _member(self, key: str) -> list[bytes]:
-        data = bytes(self._members.get(key, b"null"))
+        if key not in self._members:
+            return []
+        data = bytes(self._members[key])
         return [] if data in (b"null", b"[]", b'""') else [data]
 
     def _messages(self) -> list[bytes]:
@@ -98,10 +100,11 @@ class Content:
 
     def __init__(self, sent: Sent, replies: list[Message], history: History, run: RunState) -> None:
         system, tools, messages = sent.entries(history)
-        messages = history.with_tools([*messages, *map(Entry, replies)])
-        self.system, self.tools, redacted = history.redact([system, tools, messages], run)
-        self.messages = redacted[: len(redacted) - len(replies)]
-        self.replies = redacted[len(self.messages) :]
+        redacted = history.redact(history.with_tools([*system, *tools, *messages, *map(Entry, replies)]), run)
+        first_message = len(system) + len(tools)
+        first_reply = first_message + len(messages)
+        self.system, self.tools = redacted[: len(system)], redacted[len(system) : first_message]
+        self.messages, self.replies = redacted[first_message:first_reply], redacted[first_reply:]
 
     def record_request(self, attributes: Json, wholes: dict[str, list[bytes]], limit: int) -> None:
         for key, lists in ((names.SYSTEM_INSTRUCTIONS, self.system), (names.TOOL_DEFINITIONS, self.tools)):

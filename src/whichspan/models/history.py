@@ -7,7 +7,7 @@ A run that has learned values still searches such a message for them, which is f
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from whichspan.models import record
@@ -40,12 +40,16 @@ class Entry:
         self.tools = tools  # whose each response is, if the policy has rules for tools
         self.is_clean = False
         self.redacted: tuple[object, int, bytes] = (None, 0, b"")  # for which run, at what version
-        self.calls: list[tuple[str, str]] = []  # each with its id and its tool's name, or "" for none
-        self.responses: list[tuple[str, str]] = []
+        # Each is an id and a tool's name, or "" for none. Tuples cost the garbage collector nothing.
+        self.calls: tuple[tuple[str, str], ...] = ()
+        self.responses: tuple[tuple[str, str], ...] = ()
         for part in value["parts"] if isinstance(value, dict) else ():
             if (kind := part["type"]) in _TOOL_PARTS:
                 known = str(part.get("id") or ""), str(part.get("name") or "")
-                (self.calls if kind in CALLS else self.responses).append(known)
+                if kind in CALLS:
+                    self.calls += (known,)
+                else:
+                    self.responses += (known,)
 
 
 class History:
@@ -56,7 +60,9 @@ class History:
         self._size = 0
         self._asked: dict[str, str] = {}  # tools by call id, for when the provider keeps the history
 
-    def entries(self, sent: Iterable[bytes], translate: Callable[[Any], Any]) -> list[Entry]:
+    def entries(self, sent: list[bytes], translate: Callable[[Any], Any]) -> list[Entry]:
+        if not sent:
+            return []
         known = self._entries.setdefault(translate, {})
         return [known.get(wire) or self._keep(known, wire, _translated(wire, translate)) for wire in sent]
 
@@ -87,12 +93,12 @@ class History:
                 self._asked = dict(list(self._asked.items())[MAX_REMEMBERED_CALLS // 2 :])
             self._asked.update(call for message in messages for call in Entry(message).calls)
 
-    def redact(self, groups: list[list[Entry]], run: RunState) -> list[list[bytes]]:
+    def redact(self, entries: list[Entry], run: RunState) -> list[bytes]:
         redactor, owner = run.redactor, weakref.ref(run)  # entries outlive the run, and must not keep it
         version = redactor.version
-        redacted = [self._redact_all(entries, redactor, owner) if entries else [] for entries in groups]
+        redacted = self._redact_all(entries, redactor, owner)
         if redactor.version != version:  # what a later message taught the run may stand in an earlier one
-            redacted = [self._redact_all(entries, redactor, owner) if entries else [] for entries in groups]
+            redacted = self._redact_all(entries, redactor, owner)
         return redacted
 
     def _redact_all(self, entries: list[Entry], redactor: RunRedactor, owner: object) -> list[bytes]:
@@ -103,21 +109,22 @@ class History:
             if entry.is_clean and not version:
                 data = entry.original
             elif by is not owner or at != version:
-                if entry.is_clean and not redactor.mentions(entry.original):
-                    data = entry.original
-                else:
+                data = entry.original
+                entry.is_clean = entry.is_clean or self._looks_clean(entry)
+                if not entry.is_clean or (version and redactor.mentions(data)):
                     data = self._redact(entry, redactor)
                     version = redactor.version
-                entry.redacted = owner, version, data
+                if version or not entry.is_clean:
+                    entry.redacted = owner, version, data
             redacted.append(data)
         return redacted
 
+    def _looks_clean(self, entry: Entry) -> bool:
+        may_be_ruled = self._rules.exist and (entry.calls or entry.responses)
+        return not (may_be_ruled or self._general.suspect(entry.original))
+
     def _redact(self, entry: Entry, redactor: RunRedactor) -> bytes:
         original = entry.original
-        may_be_ruled = self._rules.exist and (entry.calls or entry.responses)
-        if not (may_be_ruled or self._general.suspect(original) or redactor.mentions(original)):
-            entry.is_clean = True
-            return original
         value = decode(original)
         holders: list[Json] = [value, *value["parts"]] if type(value) is dict else value
         is_ruled = self._rules.exist and self._apply_tool_rules(holders[1:], entry.tools, redactor)

@@ -98,7 +98,7 @@ class _GuestCall(ModelCall):
         wholes: Wholes = {}
         try:
             if self.reading:
-                self.reading.finish()
+                self.reading.end()
             self.end()
             ours, wholes = self._described()
             ours.pop(names.ERROR_TYPE, None)

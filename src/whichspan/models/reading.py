@@ -25,7 +25,8 @@ class Reading:
     """Takes a body's bytes, unless ``Events`` takes over. The end of either ends the call."""
 
     context: Context | None = None
-    takes_bytes = True
+    takes_items = True
+    source: "weakref.ref[Any] | None" = None  # the SDK's generator of events, which refers to us in turn
 
     def __init__(self, call: ModelCall, unpack: Callable[[bytes], bytes] | None = None) -> None:
         """``unpack`` makes the whole body readable, if it is compressed."""
@@ -38,21 +39,20 @@ class Reading:
         _unfinished.add(self)
 
     def item(self, item: bytes) -> None:
-        if self.takes_bytes:
-            if self._assembly and not self._chunks:
-                self.call.take_first_chunk()
-            self._chunks.append(item)
+        if self._assembly and not self._chunks:
+            self.call.take_first_chunk()
+        self._chunks.append(item)
 
-    def end(self, error: BaseException | None, exhausted: bool) -> None:
-        if self.takes_bytes or not exhausted:  # the last event can come after the last byte
-            self.finish(error, exhausted)
+    def is_being_read(self) -> bool:
+        events = self.source and self.source()
+        return bool(getattr(events, "gi_running", False) or getattr(events, "ag_running", False))
 
     def parse_events(self) -> None:
         assert self._assembly
         _add(self._assembly, self.events)
         self.events.clear()
 
-    def finish(self, error: BaseException | None = None, exhausted: bool = False) -> None:
+    def end(self, error: BaseException | None = None, exhausted: bool = False) -> None:
         call = self.call
         if call.reading is not self:
             return
@@ -80,26 +80,33 @@ class Events:
     """Takes a stream's events as the SDK hands them on, so that those the app never read are left out."""
 
     context: Context | None = None
+    takes_items = True
 
-    def __init__(self, reading: Reading, data_of: Callable[[Any], str]) -> None:
-        reading.takes_bytes = False
+    def __init__(self, reading: Reading, source: Any) -> None:
+        reading.takes_items = False
+        reading.source = weakref.ref(source)
         self._reading = reading
         self._events = reading.events
-        self._data_of = data_of
-        self._attend_at = 1
+        self._room = 1
 
     def item(self, item: Any) -> None:
-        events = self._events
-        events.append(self._data_of(item))
-        if len(events) >= self._attend_at:
-            if self._attend_at == 1:
-                self._attend_at = _HELD_EVENTS
-                self._reading.call.take_first_chunk()
-            else:
-                self._reading.parse_events()
+        self._events.append(item.data)
+        self._room -= 1
+        if not self._room:
+            self._attend()
+
+    def is_being_read(self) -> bool:
+        return False
 
     def end(self, error: BaseException | None, exhausted: bool) -> None:
-        self._reading.finish(error, exhausted)
+        self._reading.end(error, exhausted)
+
+    def _attend(self) -> None:
+        self._room = _HELD_EVENTS
+        if len(self._events) == 1:
+            self._reading.call.take_first_chunk()
+        else:
+            self._reading.parse_events()
 
 
 def _events_in(body: bytes) -> list[str]:
@@ -124,7 +131,7 @@ def _end_the_unfinished() -> None:
     """This is registered after the exporter's own hook, so it runs before it."""
     for reading in list(_unfinished):
         with contextlib.suppress(Exception):
-            reading.finish()
+            reading.end()
 
 
 if hasattr(os, "register_at_fork"):

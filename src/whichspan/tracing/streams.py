@@ -153,18 +153,31 @@ class AsyncGeneratorProxy(_Proxy):
         return item
 
 
+class BodyListener(Listener, Protocol):
+    takes_items: bool  # if not, it hears of the reading in another way, and is only told of the closing
+
+    def is_being_read(self) -> bool:
+        """Whether a closing now is only the reader tidying up, before it reports how the body ended."""
+
+
 class BodyProxy(_Proxy):
     """An httpx response's body, or the events that an SDK makes of it; sync or async.
 
     These lie beneath all that an SDK offers for reading a response, so none of its objects is replaced.
     """
 
+    _self_listener: BodyListener | None
+
     def __iter__(self) -> Iterator[Any]:
+        listener = self._self_listener
+        return self._self_follow(listener) if listener and listener.takes_items else iter(self.__wrapped__)
+
+    def _self_follow(self, listener: BodyListener) -> Iterator[Any]:
+        note = listener.item
         try:
             for chunk in self.__wrapped__:
                 try:
-                    if listener := self._self_listener:
-                        listener.item(chunk)
+                    note(chunk)
                 except Exception as fault:
                     contain(fault, "recording a stream")
                 yield chunk
@@ -173,15 +186,20 @@ class BodyProxy(_Proxy):
             raise
         self._self_end(StopIteration())
 
-    def __aiter__(self) -> "_AsyncChunks":
-        return _AsyncChunks(self)
+    def __aiter__(self) -> Any:
+        listener = self._self_listener
+        return _AsyncChunks(self) if listener and listener.takes_items else aiter(self.__wrapped__)
+
+    def _self_closing(self) -> None:
+        if (listener := self._self_listener) and not listener.is_being_read():
+            self._self_end()
 
     def close(self) -> None:
-        self._self_end()
+        self._self_closing()
         self.__wrapped__.close()
 
     async def aclose(self) -> None:
-        self._self_end()
+        self._self_closing()
         await self.__wrapped__.aclose()
 
 

@@ -49,9 +49,13 @@ class Dialect:
 def counts(wire: Json | None, paths: Mapping[str, tuple[str, ...]]) -> dict[str, int]:
     """Token counts by attribute name. Each is the sum of whichever of its dotted paths are there."""
     usage: dict[str, int] = {}
-    for attribute, parts in paths.items() if wire else ():
+    if type(wire) is not dict:
+        return usage
+    for attribute, parts in paths.items():
         for path in parts:
-            if type(count := dig(wire, path)) is int:
+            outer, _, inner = path.partition(".")
+            count = wire.get(outer)
+            if type(count := dig(count, inner) if count and inner else count) is int:
                 usage[attribute] = usage.get(attribute, 0) + count
     return usage
 
