@@ -149,7 +149,7 @@ def at_scale(spans, folder, with_jq):
     timed("find", "--min", "0.01", "--max", "0.02")
     timed("find", r"ORD-000123\d", "--regex")
     timed("find", "0.011", "--tolerance", "2%")
-    timed("find", "--min", "100", "--max", "100.001")
+    timed("find", "--min", "100", "--max", "100.02")
     timed("runs")
     timed("runs", "--status", "failed")
     timed("runs", "--label", "ticket=T-1234")
