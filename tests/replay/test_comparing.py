@@ -64,3 +64,15 @@ def test_only_drift_that_matters_is_called_out(before, after, expected):
 def test_a_change_far_into_a_long_answer_is_in_the_diff():
     lines = [f"line {n}" for n in range(9000)]
     assert "+ new" in diff_lines("\n".join(lines), "\n".join([*lines[:8000], "new", *lines[8000:]]))
+
+
+def test_a_change_deep_in_a_paragraph_is_in_the_diff():
+    padding = "This goes on and on. " * 50
+    assert "+ It is late." in diff_lines(f"{padding}It is due.", f"{padding}It is late.")
+
+
+def test_a_text_with_many_masks_is_compared_to_its_end():
+    before = "key [redacted:api_key] for " * 5000 + JO
+    clear = before.replace("[redacted:api_key]", "abc")
+    assert Comparison().differences(before, clear) == []
+    assert Comparison().differences(before, clear.replace(JO, AL))

@@ -231,7 +231,8 @@ whichspan.instrument({"export": {"endpoint": "ENDPOINT", "local": True}})
 )
 def test_a_trace_from_elsewhere_cannot_choose_what_runs(name, function):
     app(QUOTES + "\ndef helper(base):\n    print('EXECUTED')")
-    write({"unmarked.py": "print('IMPORTED')\ndef wipe(base):\n    print('EXECUTED')"})
+    unmarked = "import whichspan\nprint('IMPORTED')\ndef wipe(base):\n    print('EXECUTED')\n"
+    write({"unmarked.py": unmarked + "def other(command):\n    return whichspan.tool(command)"})
     run = make_run(tool(name, {"base": "x"}, 1, attributes={"code.function.name": function}))
     write_runs(Path("theirs.jsonl"), [run])
     for command in (

@@ -1,5 +1,6 @@
 """Compares a recorded value with today's, when parts of either were hidden or cut."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -10,6 +11,7 @@ from whichspan.values.paths import parse_embedded
 
 _SHOWN = 120
 _CONTEXT = 30
+_PLACES_TRIED = 20  # for the end of each masked stretch, which keeps the work linear
 _SOMEONE = markers.pseudonym("someone", "0" * markers.PSEUDONYM_DIGITS)
 _CLEAR = re.compile(r"[^\[]{1,100}")
 
@@ -100,10 +102,12 @@ def _fits(pattern: str, text: str) -> bool:
         return False
     reached = {len(first)}
     for marker, literal in zip(markers.ANY.findall(pattern), literals, strict=True):
-        if not markers.PSEUDONYM.fullmatch(marker):
-            ends: Iterable[int] = range(min(reached), len(text) + 1)
-        else:
+        if markers.PSEUDONYM.fullmatch(marker):
             ends = {end for start in reached for end in _ends_of_person(marker, text, start)}
+        else:
+            places = re.compile(re.escape(literal)).finditer(text, min(reached))
+            ends = {found.start() for found in itertools.islice(places, _PLACES_TRIED)}
+            ends.add(max(len(text) - len(literal), min(reached)))
         reached = {end + len(literal) for end in ends if text.startswith(literal, end)}
         if not reached:
             return False

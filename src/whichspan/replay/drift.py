@@ -189,6 +189,7 @@ def _text(value: Any) -> str:
 
 
 def _lines(value: Any) -> list[str]:
-    return (value if isinstance(value, str) else msgspec.json.format(encode(value), indent=2).decode()).split(
-        "\n"
-    )
+    """A long paragraph goes sentence by sentence, so that a change deep in it can be seen."""
+    text = value if isinstance(value, str) else msgspec.json.format(encode(value), indent=2).decode()
+    lines = text.split("\n")
+    return [part for line in lines for part in (_SENTENCE_END.split(line) if len(line) > 160 else [line])]

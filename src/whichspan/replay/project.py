@@ -18,8 +18,6 @@ from whichspan.policy import Policy
 from whichspan.policy.table import suggest
 
 _KINDS = ("tool", "step", "run")
-# A function marked without the @ sign, as in ``whichspan.tool(fx_rate)``.
-_MARKED_BY_CALL = re.compile(rb"^[^@#\n]*\b(whichspan\.|(?<![.\w]))(tool|step|run)\([A-Za-z_]", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -155,10 +153,13 @@ class Project:
                 yield Marked(name, kind, file, module, definition.qualified_name)
 
     def _marked_by_call(self, name: str) -> Iterator[Marked]:
-        for file in self._survey.files:
+        """Without the @ sign, as in ``whichspan.tool(fx_rate)``."""
+        call = re.compile(rf"([\w.]+)\(\s*{re.escape(name)}\s*[,)]")
+        for file in self._survey.files if name.isidentifier() else ():
             source = _source(file)
-            marks = b"whichspan" in source and _MARKED_BY_CALL.search(source)
-            if marks and any(each.name == name for each in definitions_in(file)):
+            callers = call.findall(source.decode(errors="replace")) if b"whichspan" in source else []
+            is_marked = any(_mark(caller, source) for caller in callers)
+            if is_marked and any(each.name == name for each in definitions_in(file)):
                 yield Marked(name, None, file, self._module_name(file), name)
 
     def _as_claimed(self, name: str, claimed: str, mentioning: bytes = b"") -> Marked | None:

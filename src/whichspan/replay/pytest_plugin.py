@@ -74,7 +74,7 @@ def pytest_terminal_summary(terminalreporter: Any) -> None:
         (each.nodeid, text) for each in passed for title, text in each.sections if DRIFT_SECTION in title
     ]
     if drifted:
-        terminalreporter.section("golden cases that passed and have changed", yellow=True)
+        terminalreporter.section("golden cases that passed, and need a look", yellow=True)
         for test, text in drifted:
             terminalreporter.line(f"{test}\n{text}")
         terminalreporter.line("If that is as it should be: whichspan golden accept")

@@ -19,6 +19,8 @@ def failure_lines(result: Result) -> Iterator[Line]:
 
 
 def drift_lines(result: Result) -> Iterator[Line]:
+    if result.case.keys.exact and result.last_good is None and result.passed:
+        yield "exact: there is no last known good to match yet.", "yellow"
     for drift in result.drifts:
         answer = f"The answer of turn {drift.turn}" if drift.turn else "The answer"
         yield f"{answer} has changed since {result.last_good}:", "bold"
