@@ -9,12 +9,14 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from whichspan.export.spans import attributes_of
 
-MAX_BYTES = 128_000_000
+BATCH_BYTES = 1_000_000  # enough to wake the worker for
 LONG_BYTES = 24_000_000
+MAX_BYTES = 128_000_000
 
 _SPAN_BYTES = 2_500  # what an SDK span takes in memory
 _CATCH_UP_RATE = 50_000_000  # bytes a second
 _MAX_PAUSE = 0.02
+_MANY_SPANS, _BATCH_PAUSE = 200, 0.002
 
 
 class Backlog:
@@ -37,7 +39,13 @@ class Backlog:
         return zip(items, items, items, strict=True)
 
     def pause_for(self, size: int) -> float:
-        """Seconds for a caller to give way after adding ``size`` to a long backlog: more as it fills."""
+        """Seconds for a caller that makes spans flat out to give way, having just added ``size`` bytes.
+
+        Each traced call lets go of the GIL for an instant, in RE2. That wakes a waiting worker, at the price
+        of a system call, and is over before the worker can take it. One short pause a batch is far cheaper.
+        """
+        if self.bytes <= LONG_BYTES:
+            return _BATCH_PAUSE if self.bytes >= BATCH_BYTES and len(self) >= _MANY_SPANS else 0
         fill = (self.bytes - LONG_BYTES) / (MAX_BYTES - LONG_BYTES)
         return min(size / _CATCH_UP_RATE * (1 + 30 * fill * fill), _MAX_PAUSE)
 

@@ -12,7 +12,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from whichspan.export import drops
 from whichspan.export.background import start_thread, wait_until
-from whichspan.export.backlog import LONG_BYTES, MAX_BYTES, Backlog, weight
+from whichspan.export.backlog import BATCH_BYTES, LONG_BYTES, MAX_BYTES, Backlog, weight
 from whichspan.export.destinations import Destinations
 from whichspan.export.exits import ExitHooks
 from whichspan.export.spans import Attributes, Wholes, encode_if_bare
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from whichspan.export.dispatch import Dispatch
     from whichspan.redaction import Redactor
 
-_WAKE_BYTES = 1_000_000
 _LINGER = 0.25  # seconds that a span waits for company
 _IDLE_TICK = 30.0
 _STALLED_AFTER = 10.0
@@ -141,18 +140,18 @@ class Outbox:
             self.finish()
             return
         queued = self._backlog.bytes
-        self._attend_above = _WAKE_BYTES if queued < _WAKE_BYTES else LONG_BYTES
+        self._attend_above = BATCH_BYTES if queued < BATCH_BYTES else LONG_BYTES
         if not self._thread:
             self._start()
         if queued <= LONG_BYTES or self._wake.empty():
             self._wake.put(None)
-        # A caller that makes spans flat out keeps the GIL from the worker. A stuck worker is not waited for.
+        # A stuck worker is not given way to.
         if (
-            queued > LONG_BYTES
+            (pause := self._backlog.pause_for(size))
             and time.monotonic() - self._progress_at < _STALLED_AFTER
             and threading.current_thread() is not self._thread
         ):
-            time.sleep(self._backlog.pause_for(size))
+            time.sleep(pause)
 
     def _start(self) -> None:
         if not self._thread and self._starting.acquire(blocking=False):
@@ -205,7 +204,7 @@ class Outbox:
             with suppress(Empty):
                 job = self._wake.get(timeout=_IDLE_TICK if due is None else max(due - time.monotonic(), 0))
             now = self._progress_at = time.monotonic()
-            is_full = self._backlog.bytes >= _WAKE_BYTES
+            is_full = self._backlog.bytes >= BATCH_BYTES
             if job:
                 job()
             elif due is None and self._backlog and not is_full:
@@ -221,7 +220,7 @@ class Outbox:
     def _stays_awake(self) -> bool:
         self._attend_above = -1  # first, so that a span put from here on is either seen or wakes us
         if self._backlog or (self._dispatch and self._dispatch.has_unsaved()):
-            self._attend_above = -1 if self._ending else _WAKE_BYTES
+            self._attend_above = -1 if self._ending else BATCH_BYTES
             return True
         return False
 
@@ -231,7 +230,7 @@ class Outbox:
             dispatch.disk.try_again()
         if count := len(self._backlog):
             redactor = self.redactor = self.redactor or _redactor_for(self.policy)
-            self._in_hand, self._attend_above = count, -1 if self._ending else _WAKE_BYTES
+            self._in_hand, self._attend_above = count, -1 if self._ending else BATCH_BYTES
             dispatch.take(self._backlog.take(count), self.policy, redactor)
             self._in_hand = 0
         dispatch.save(everything=False)
