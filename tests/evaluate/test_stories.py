@@ -62,21 +62,8 @@ def test_pass_k_is_as_published(data):
     assert figures == [0.420, 0.273, 0.220, 0.200]
 
 
-def as_transcripts(data, name):
-    recorded = json.loads((data / f"tau2-bench/airline_{name}.json").read_bytes())
-    model = recorded["info"]["agent_info"]["llm"]
-    lines = (
-        # The first message is the benchmark's own greeting, which no model was asked for.
-        {
-            "messages": each["messages"][1:],
-            "task_id": each["task_id"],
-            "reward": each["reward_info"]["reward"],
-            "model": model,
-        }
-        for each in recorded["simulations"]
-    )
-    Path(f"{name}.jsonl").write_text("\n".join(map(json.dumps, lines)))
-    return f"{name}.jsonl"
+def tau2(data, name):
+    return data / f"tau2-bench/airline_{name}.json"
 
 
 @pytest.mark.parametrize(
@@ -90,17 +77,15 @@ def as_transcripts(data, name):
 def test_the_gate_fails_a_real_regression_and_calls_no_small_difference(
     data, base, candidate, rates, verdict, status
 ):
-    compared = whichspan(
-        "compare", as_transcripts(data, base), as_transcripts(data, candidate), "--gate", "--json"
-    )
+    compared = whichspan("compare", tau2(data, base), tau2(data, candidate), "--gate", "--json")
     success = compared.json["success"][0]
     assert (success["values"], success["verdict"], compared.status) == (rates, verdict, status)
     assert any("paired on" in note for note in compared.json["notes"])
 
 
 def test_prices_agree_with_what_the_benchmark_was_charged(data):
-    recorded = json.loads((data / "tau2-bench/airline_claude-sonnet-4-5.json").read_bytes())["simulations"]
-    sides = as_transcripts(data, "claude-sonnet-4-5"), as_transcripts(data, "qwen2.5-7b")
+    recorded = json.loads(tau2(data, "claude-sonnet-4-5").read_bytes())["simulations"]
+    sides = tau2(data, "claude-sonnet-4-5"), tau2(data, "qwen2.5-7b")
     known, unknown = rows(whichspan("compare", *sides, "--json").json, "costs")["cost"]["values"]
     assert known == pytest.approx(sum(each["agent_cost"] for each in recorded) / 50, rel=0.01)
     assert unknown is None

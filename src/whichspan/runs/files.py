@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from whichspan.errors import InputError
-from whichspan.runs.formats import echo, jaeger_json, otlp_json, transcripts
+from whichspan.runs.formats import echo, jaeger_json, otlp_json, tau2, transcripts
 from whichspan.runs.model import runs_from
 from whichspan.runs.source import MemorySource, Progress, no_progress
 from whichspan.runs.span import Span
@@ -26,8 +26,8 @@ FORMATS = "OTLP JSON, Jaeger JSON, a Tempo export, echo lines or chat transcript
 
 _LEAST_LINE_COST = 100  # so that the limit also bounds the time that a file of empty lines can take
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".log", ".txt", ".gz")
-# Keys around the traces in Jaeger's version 3 answer, in Tempo's API, and in tau2-bench's results.
-_ENVELOPES = ("result", "trace", "simulations")
+# Keys around the traces in Jaeger's version 3 answer and in Tempo's API.
+_ENVELOPES = ("result", "trace")
 _opens_document = re.compile(r'\s*(\[\s*)*(\{\s*("|$)|$)').match
 _skip_space = re.compile(r"\s*").match
 _lenient = json.JSONDecoder(parse_constant=str)
@@ -189,6 +189,8 @@ class _Reader:
             return any(known)
         if not isinstance(document, dict):
             return False
+        if tau2.recognises(document):
+            return self._take(list(tau2.transcripts(document)), place)
         for name, recognises, read in (
             ("OTLP", otlp_json.recognises, otlp_json.read),
             ("echo", echo.recognises, echo.read),
