@@ -56,10 +56,10 @@ def test_a_broken_policy_gets_one_message():
 
 def test_a_missing_extra_says_how_to_install_it(monkeypatch):
     def command():
-        import scipy.stats  # noqa: F401
+        import sklearn.pipeline  # noqa: F401
 
     monkeypatch.setitem(sys.modules, "whichspan.cli.compare", types.SimpleNamespace(command=command))
-    monkeypatch.setitem(sys.modules, "scipy.stats", None)
+    monkeypatch.setitem(sys.modules, "sklearn.pipeline", None)
     outcome = whichspan("compare")
     assert (outcome.status, "pip install 'whichspan[evaluate]'" in outcome.stderr) == (2, True)
 

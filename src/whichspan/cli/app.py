@@ -53,7 +53,6 @@ _EXTRAS = {
     "grpc": "grpc",
     "genai_prices": "evaluate",
     "numpy": "evaluate",
-    "scipy": "evaluate",
     "sklearn": "evaluate",
 }
 _BROKEN_PIPE = 141  # what a shell reports for SIGPIPE

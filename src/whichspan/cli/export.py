@@ -65,6 +65,7 @@ def command(
     elif to == "-" and as_json:
         raise InputError("--to - and --json would both print to standard output; give one of them")
     source = options.open_runs(where, policy)
+    query = source.as_recorded(query)
     runs: Iterable[Run] = filter(query.matches, [*map(source.run, traces)]) if traces else source.runs(query)
     export = Export(runs, policy)
     if is_url(to):

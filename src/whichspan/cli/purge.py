@@ -9,7 +9,7 @@ from whichspan.cli.terminal import Styled, note, one_line, say
 from whichspan.cli.wording import plural
 from whichspan.errors import InputError
 from whichspan.investigate.find_erasable import Erasable, find_erasable
-from whichspan.investigate.find_personal import look_up
+from whichspan.investigate.find_personal import key_trouble_with, look_up
 from whichspan.policy import load_policy
 from whichspan.runs.local.source import StoreSource
 from whichspan.runs.query import Query, local_time, parse_labels, parse_time
@@ -56,10 +56,12 @@ def command(
         raise InputError("say what to erase: trace ids, --value, --conversation, --before, or --all")
     policy = load_policy(policy_file)
     source = StoreSource(policy.store_dir, terminal.progress)
+    source.policy = policy
     lookup = None if value is None else look_up(options.typed(value) or "", source, policy)
     erasable = find_erasable(source, query, lookup.target if lookup else None, traces or ())
-    source.close()
     key_trouble = lookup and lookup.key_trouble(erasable.coverage)
+    key_trouble = key_trouble or key_trouble_with(query, source, policy)
+    source.close()
     if key_trouble:
         note(Styled(key_trouble, "yellow"))
     erase = bool(erasable.trace_ids) and not dry_run

@@ -8,6 +8,8 @@ import typer
 
 from whichspan.cli import options, terminal, wording
 from whichspan.cli.terminal import Styled, Text, note, one_line
+from whichspan.investigate.find_personal import key_trouble_with
+from whichspan.policy import load_policy
 from whichspan.runs.documents import run_summary
 from whichspan.runs.groups import FailureGroup, group_failures, problem_of
 from whichspan.runs.model import Run
@@ -64,7 +66,8 @@ def command(
         violation=violation,
         conversation=conversation,
     )
-    source = options.open_runs(where, policy_file)
+    policy = load_policy(policy_file)
+    source = options.open_runs(where, policy)
     runs = source.runs(query)
     entries: Iterable[Any]
     if group:
@@ -84,6 +87,8 @@ def command(
         )
     if not shown:
         note(Styled("No runs match." if query.describe() else "There are no runs.", "bold"))
+        if trouble := key_trouble_with(query, source, policy):
+            note(Styled(trouble, "yellow"))
     elif next(iter(entries), None):
         note(f"These are the {'largest' if group else 'newest'} {len(shown):,}; --all lists the rest.")
     options.say_searched(source, query)

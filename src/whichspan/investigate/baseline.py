@@ -58,7 +58,7 @@ class Baseline:
 
 def gather(source: Source, run: Run, *, trusted: bool = False, query: Query = EVERYTHING) -> Baseline:
     """Runs of the same name from around the same time, and then any others that call its rarer tools."""
-    picked = _Picked(source, run)
+    picked, query = _Picked(source, run), source.as_recorded(query)
     if source.in_jaeger:  # it cannot search by name, so each further look could read all that it holds
         picked.take(replace(query, service=query.service or run.service or None), share=1)
         return Baseline(picked.runs.values(), trusted=trusted, is_sample=picked.is_sample)

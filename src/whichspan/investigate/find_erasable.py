@@ -29,7 +29,7 @@ def find_erasable(
     source: StoreSource, query: Query, target: Target | None, traces: Sequence[str] = ()
 ) -> Erasable:
     """The runs that meet the query, and also the target and ``traces`` where those are given."""
-    erasable = Erasable()
+    erasable, query = Erasable(), source.as_recorded(query)
     batches = filter(is_sound, source.store.waiting.batches())
     waiting = MemorySource(runs_from(span for batch in batches for span in otlp_protobuf.read(batch)))
     runs: Iterable[Run]

@@ -1,12 +1,17 @@
 """Looks for a real personal value through the pseudonyms that stand for it."""
 
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, replace
 
 from whichspan.investigate.find_targets import Target, exactly
 from whichspan.policy import Policy
 from whichspan.runs.coverage import Coverage
 from whichspan.runs.numbers import parse_number
+from whichspan.runs.query import Query
 from whichspan.runs.source import Source
+from whichspan.values import markers
+
+_RUNS_LOOKED_AT = 200
 
 
 @dataclass(frozen=True)
@@ -34,11 +39,21 @@ def look_up(value: str, source: Source, policy: Policy) -> Lookup:
     number = parse_number(value.strip())
     if number is not None and number != number.to_integral_value():
         return Lookup(exactly(value), may_be_personal=False)
-    from whichspan.redaction import Redactor
-    from whichspan.redaction.key import HashKey
+    from whichspan.runs.pseudonyms import Pseudonyms
 
-    key = HashKey.load(source.store_dir or policy.store_dir, create=False)
-    pseudonyms = Redactor(policy.redact, key).pseudonyms(value) if key else []
-    return Lookup(
-        exactly(value, pseudonyms), may_be_personal=True, fingerprint=key.fingerprint if key else None
-    )
+    pseudonyms = Pseudonyms(policy, source.store_dir)
+    target = exactly(value, pseudonyms.of(value))
+    return Lookup(target, may_be_personal=True, fingerprint=pseudonyms.fingerprint)
+
+
+def key_trouble_with(query: Query, source: Source, policy: Policy) -> str | None:
+    """Why the query's conversation or label could be there under a pseudonym and still not match."""
+    lookups = [each for value in query.values() if (each := look_up(value, source, policy)).may_be_personal]
+    if not lookups:
+        return None
+    coverage = Coverage()
+    for run in itertools.islice(source.runs(replace(query, conversation=None, labels={})), _RUNS_LOOKED_AT):
+        recorded = [run.conversation if query.conversation else None, *map(run.labels.get, query.labels)]
+        if markers.holds_marker(recorded, markers.PSEUDONYM):
+            coverage.add_run(run)
+    return lookups[0].key_trouble(coverage)

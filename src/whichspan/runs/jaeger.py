@@ -31,7 +31,7 @@ class JaegerSource(Source):
         self.description = f"Jaeger at {self._api.url}"
 
     def runs(self, query: Query = EVERYTHING) -> Iterator[Run]:
-        services = self._api.services()
+        query, services = self.as_recorded(query), self._api.services()
         if query.service is None:
             services = [service for service in services if service not in _JAEGERS_OWN]
         elif query.service in services:

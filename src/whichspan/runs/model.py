@@ -12,6 +12,7 @@ from whichspan.runs.inferred import infer_tools
 from whichspan.runs.model_call import ModelCall, Usage
 from whichspan.runs.span import UNTIMED, Span
 from whichspan.runs.step import Failure, Kind, Status, Step, Violation, is_true, with_prefix
+from whichspan.values import markers
 
 __all__ = ["Failure", "Kind", "ModelCall", "Run", "Status", "Step", "Usage", "Violation", "runs_from"]
 
@@ -127,9 +128,11 @@ class Run:
 
     @cached_property
     def conversation(self) -> str | None:
+        """None too for an id that was masked as a secret, which reads the same for every conversation."""
         for span in self.spans:
             if key := first_key(span.attributes, CONVERSATION_KEYS):
-                return str(span.attributes[key])
+                recorded = str(span.attributes[key])
+                return None if markers.MASK.search(recorded) else recorded
         return None
 
     @property

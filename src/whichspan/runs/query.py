@@ -1,7 +1,7 @@
 """Which runs to read."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from fnmatch import fnmatchcase
@@ -25,6 +25,15 @@ class Query:
     violation: str | None = None  # it broke a rule of this name
     labels: Mapping[str, str] = field(default_factory=dict)
     conversation: str | None = None
+    # What redaction may have recorded in place of the conversation or a label's value.
+    hidden_as: Mapping[str, Sequence[str]] = field(default_factory=dict, compare=False)
+
+    def values(self) -> list[str]:
+        """The conditions that may be personal data."""
+        return list(filter(None, [self.conversation, *self.labels.values()]))
+
+    def spellings(self, value: str) -> set[str]:
+        return {value, *self.hidden_as.get(value, ())}
 
     def matches(self, run: Run) -> bool:
         return (
@@ -34,11 +43,14 @@ class Query:
             )
             and (self.name is None or fnmatchcase(run.name, self.name))
             and (self.status is None or self.status in (run.status, "failed" if run.failures else "ok"))
-            and (self.conversation is None or run.conversation == self.conversation)
+            and (self.conversation is None or run.conversation in self.spellings(self.conversation))
             and (
                 self.violation is None or any(fnmatchcase(v.rule, self.violation) for _, v in run.violations)
             )
-            and all(k in run.labels and canonical_text(run.labels[k]) == v for k, v in self.labels.items())
+            and all(
+                k in run.labels and canonical_text(run.labels[k]) in self.spellings(v)
+                for k, v in self.labels.items()
+            )
             and (self.tool is None or any(fnmatchcase(step.name, self.tool) for step in run.steps))
         )
 

@@ -1,5 +1,6 @@
 """What the store, Jaeger and trace files have in common."""
 
+import dataclasses
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
@@ -7,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from whichspan.errors import InputError
+from whichspan.policy import Policy
 from whichspan.runs.coverage import Coverage
 from whichspan.runs.model import Run
 from whichspan.runs.query import EVERYTHING, Query
@@ -33,6 +35,7 @@ class Source(ABC):
     store_dir: Path | None = None  # if it is a store at all
     jaeger_url: str | None = None  # where these runs can be opened, if they were sent there
     in_jaeger = False  # whether they are known to be there
+    policy: Policy | None = None  # without one, a query must give personal data as it was recorded
 
     @abstractmethod
     def runs(self, query: Query = EVERYTHING) -> Iterator[Run]:
@@ -46,6 +49,15 @@ class Source(ABC):
     def notes(self) -> list[str]:
         """What the user should know about the reading so far, such as lines that were skipped."""
         return []
+
+    def as_recorded(self, query: Query) -> Query:
+        """The query, matching the pseudonyms of its values too."""
+        if not self.policy or query.hidden_as.keys() >= set(query.values()):
+            return query
+        from whichspan.runs.pseudonyms import Pseudonyms
+
+        spellings = Pseudonyms(self.policy, self.store_dir).spellings
+        return dataclasses.replace(query, hidden_as={value: spellings(value) for value in query.values()})
 
     def search(self, query: Query, sieve: Sieve | None, coverage: Coverage) -> Iterator[Run]:
         """The matching runs, less any that ``sieve`` rules out. ``coverage`` learns what they do not show."""
@@ -88,7 +100,7 @@ class MemorySource(Source):
         self.description = description
 
     def runs(self, query: Query = EVERYTHING) -> Iterator[Run]:
-        return filter(query.matches, self._runs)
+        return filter(self.as_recorded(query).matches, self._runs)
 
     def with_id(self, prefix: str) -> list[Run]:
         return [run for run in self._runs if run.trace_id.startswith(prefix)]

@@ -19,6 +19,7 @@ _ENDPOINT_VARIABLES = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES
 def open_source(where: str | None, policy: Policy, progress: Progress = no_progress) -> Source:
     """The local store, or else ``jaeger``, a Jaeger URL, a store's folder, or a file or folder of traces."""
     source = _open(where, policy, progress)
+    source.policy = policy
     source.address = where and without_login(where)
     source.jaeger_url = source.jaeger_url or without_login(policy.jaeger.url)
     return source

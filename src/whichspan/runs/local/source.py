@@ -37,14 +37,14 @@ class StoreSource(Source):
         self.store.close()
 
     def runs(self, query: Query = EVERYTHING) -> Iterator[Run]:
-        return self._matching(query, _sieve_for(query))
+        return self._matching(query, None)
 
     def search(self, query: Query, sieve: Sieve | None, coverage: Coverage) -> Iterator[Run]:
         coverage.runs = self.count() if query == EVERYTHING else None
         for segment in self._in_time(query):
             if _has_service(segment, query):
                 coverage.include(segment.coverage)
-        return self._matching(query, sieve or _sieve_for(query))
+        return self._matching(query, sieve)
 
     def count(self, query: Query = EVERYTHING) -> int:
         return self._index.census.traces if query == EVERYTHING else super().count(query)
@@ -87,6 +87,8 @@ class StoreSource(Source):
         return [segment for segment in segments if segment.first_ns < until or id(segment) in continued]
 
     def _matching(self, query: Query, sieve: Sieve | None) -> Iterator[Run]:
+        query = self.as_recorded(query)
+        sieve = sieve or _sieve_for(query)
         segments = self._in_time(query)
         waiting: list[tuple[tuple[int, int], Run]] = []
         loaded: set[bytes] = set()  # only those that will come up again
@@ -143,7 +145,8 @@ def _sieve_for(query: Query) -> Sieve | None:
         failed: Sieve = lambda words: {FAILED} if words.endswith(FAILED) else set()  # noqa: E731
         return sieves.either(failed, sieves.for_text(names.VIOLATION))
     values += [re.sub(r"\[.*|[*?]", " ", glob) for glob in (query.tool, query.name) if glob]
-    return next(filter(None, (sieves.for_text(value) for value in values if value)), None)
+    each = (sieves.either(*map(sieves.for_text, query.spellings(value))) for value in values if value)
+    return next(filter(None, each), None)
 
 
 def _nearby(folder: Path) -> Path:
