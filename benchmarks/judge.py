@@ -12,6 +12,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -78,8 +79,12 @@ def main(count):
                     for run in runs
                 ]
                 found = Agreement.between(zip((verdicts[run.trace_id] for run in runs), truths, strict=True))
+                said = Counter(verdicts.values())
+                baseline = max(Counter(truths).values()) / len(truths)
                 print(
-                    f"{name} (true of {sum(truths)}, {[*verdicts.values()].count(None)} unknown): {found!r}"
+                    f"{name}: true of {sum(truths)}; the judge said yes {said[True]}, no {said[False]}, "
+                    f"unknown {said[None]}; the commoner answer alone agrees {baseline:.2f}; {found!r}",
+                    flush=True,
                 )
         finally:
             server.terminate()

@@ -1,3 +1,4 @@
+import json
 import math
 import random
 import time
@@ -7,7 +8,7 @@ from scipy import stats
 
 from tests.support.cli import whichspan
 from tests.support.providers import Provider, Verbatim
-from tests.support.runs import assistant, make_run, model, store_runs, user
+from tests.support.runs import assistant, make_run, model, store_runs, tool, user
 from tests.support.tracing import write
 from whichspan.evaluate.statistics import Observation, difference
 
@@ -166,3 +167,38 @@ def test_a_webhook_that_refuses_is_an_error_that_does_not_show_its_address():
     with Provider(Verbatim(403, "text/plain", b"no")) as hook:
         refused = whichspan("compare", "v1", "v2", "--webhook", f"{hook.url}/tr0ub4dor")
     assert (refused.status, "403" in refused.stderr, "tr0ub4dor" in refused.text) == (2, True, False)
+
+
+def transcripts(name, *labels):
+    lines = (json.dumps({"messages": [{"role": "user", "content": "hi"}], **each}) for each in labels)
+    write({name: "\n".join(lines)})
+    return name
+
+
+def test_a_grade_that_is_not_a_yes_is_no_success():
+    grades = [1, "1.0", "True", "passed", 0.5, math.nan, "n/a", "timeout", "error", None]
+    file = transcripts("runs.jsonl", *({"reward": grade} for grade in grades))
+    assert row("success", file)["values"] == [0.4]
+    assert "2 of runs.jsonl do not say whether they succeeded" in whichspan("compare", file).stdout
+
+
+@pytest.mark.parametrize("candidate", [{}, {"reward": 1}])
+def test_the_gate_does_not_pass_runs_that_never_say_how_they_went(candidate):
+    sides = transcripts("a.jsonl", *[{}] * 30), transcripts("b.jsonl", *[candidate] * 30)
+    success, gated = row("success", *sides), whichspan("compare", *sides, "--gate")
+    assert (success["values"][0], success["verdict"]) == (None, None)
+    assert (gated.status, "success is unknown" in gated.stdout) == (1, True)
+
+
+def test_a_saved_tag_gives_way_to_its_rule_as_it_is_now():
+    store_runs(release("v1", 1, 0, tool("pay", error="OSError: down")) + release("v1", 0, 1, error="Bad: x"))
+    write({"whichspan.toml": '[[tag]]\nname = "broken"\nstatus = "error"'})
+    assert whichspan("tag", "rules", "--json").json[0]["tagged"] == 2
+    write({"whichspan.toml": '[[tag]]\nname = "broken"\nerror = "OSError"'})
+    assert row("broken", "v1")["values"] == [0.5]
+
+
+@pytest.mark.parametrize("command", [["funnel"], ["compare", "v1"]])
+def test_sampled_conversations_come_with_a_warning(command):
+    store_runs(release("v1", 1, 1, conversation="c-1", weight=10))
+    assert "can be far off" in whichspan(*command, "--conversations").text

@@ -1,6 +1,8 @@
 import json
+import socket
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -115,6 +117,26 @@ def test_a_judge_can_decide_a_milestone():
         with_judge(provider, '[[milestone]]\nname = "was_rude"\njudge = "rude"')
         (stage,) = whichspan("funnel", "--json").json["milestones"]
     assert (stage["reached"], stage["unknown"]) == (1, 1)
+
+
+def test_a_tag_rule_that_asks_a_judge_is_a_models_tag_and_keeps_its_unknowns():
+    shown, *_ = answers("go away now", "go away", "hello", "garbage")
+    whichspan("tag", "add", shown, "curt")
+    with Provider(lambda request: says("Hmm") if "garbage" in asked(request) else fair(request)) as provider:
+        rule = '[[tag]]\nname = "curt"\njudge = "rude"'
+        with_judge(provider, f'examples = [{{trace = "{shown}", answer = true}}]\n{rule}')
+        (summary,) = whichspan("tag", "rules", "--json").json
+    assert (summary["tagged"], summary["unknown"], summary["agreement"]["compared"]) == (2, 1, 0)
+    assert [each["by"] for each in whichspan("tag", "list", "--json").json] == ["person", "model", "model"]
+
+
+def test_a_judge_that_is_down_is_not_reported_as_slow_or_as_done():
+    answers("hello")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with_judge(SimpleNamespace(url=f"http://127.0.0.1:{deaf.getsockname()[1]}"))
+        outcome = whichspan("tag", "judge", "rude")
+    assert (outcome.status, "1 unknown, for no connection" in outcome.stderr) == (1, True)
 
 
 def knows_rudeness(request):

@@ -6,7 +6,7 @@ from whichspan.cli import options, terminal
 from whichspan.cli.terminal import Styled, note, say
 from whichspan.cli.wording import plural, short_id
 from whichspan.evaluate.funnel import Funnel, funnel, slices
-from whichspan.evaluate.outcomes import Assessor, conversations, milestone_order
+from whichspan.evaluate.outcomes import SAMPLED_CONVERSATIONS, Assessor, conversations, milestone_order
 from whichspan.policy import load_policy
 
 ByConversation = Annotated[bool, typer.Option("--conversations", help="Count whole conversations, not runs.")]
@@ -46,7 +46,8 @@ def command(
     options.say_searched(source, query, len(runs))
     if left_out := {name for run in runs for name in run.milestones}.difference(order):
         note(f"Set in code, but not among the policy's [[milestone]] tables: {', '.join(sorted(left_out))}.")
-    for line in assessor.notes:
+    is_torn = by_conversation and any(run.conversation and run.weight != 1 for run in runs)
+    for line in [*assessor.notes, *[SAMPLED_CONVERSATIONS] * is_torn]:
         note(Styled(line, "yellow"))
     if runs and not order:
         note(

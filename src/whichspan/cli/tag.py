@@ -183,7 +183,7 @@ def _conclude(taggings: list[tagging.Tagging], policy: Policy, dry_run: bool, as
         terminal.print_json(summaries)
     for line in dict.fromkeys(line for each in taggings for line in each.notes):
         note(Styled(line, "yellow"))
-    if not any(each.answers or each.agreement.compared for each in taggings):
+    if not any(each.has_findings() for each in taggings):
         raise typer.Exit(1)
 
 

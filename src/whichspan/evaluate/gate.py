@@ -18,11 +18,7 @@ def objections(board: Scoreboard, gate: Gate) -> Iterator[str]:
     for row in (success, *board.shifted):
         if row.verdict == "worse":
             yield f"{row.name} fell from {amount(row, 0)} to {amount(row, 1)}: {change(row)}"
-    before, after = (value or 0 for value in success.values)
-    if gate.min_success is not None and after < gate.min_success - _ROUNDING:
-        yield f"success is {amount(success, 1)}, below min_success = {gate.min_success}"
-    if gate.max_success_drop is not None and before - after > gate.max_success_drop + _ROUNDING:
-        yield f"success fell by {before - after:.1%}, more than max_success_drop = {gate.max_success_drop}"
+    yield from _too_little(success, gate)
     for name, least in gate.min_milestones.items():
         if ((row := _named(board.milestones, name)).values[1] or 0) < least - _ROUNDING:
             yield f"{name} is reached by {amount(row, 1)}, below its minimum of {least:.0%}"
@@ -32,6 +28,17 @@ def objections(board: Scoreboard, gate: Gate) -> Iterator[str]:
     for name in ("cost", "tokens", "latency"):
         if (limit := getattr(gate, f"max_{name}_increase")) is not None:
             yield from _too_much(_named(board.costs, name), limit)
+
+
+def _too_little(success: Row, gate: Gate) -> Iterator[str]:
+    before, after = success.values
+    if before is None or after is None:
+        yield "success is unknown, so a regression cannot be ruled out"
+        return
+    if gate.min_success is not None and after < gate.min_success - _ROUNDING:
+        yield f"success is {amount(success, 1)}, below min_success = {gate.min_success}"
+    if gate.max_success_drop is not None and before - after > gate.max_success_drop + _ROUNDING:
+        yield f"success fell by {before - after:.1%}, more than max_success_drop = {gate.max_success_drop}"
 
 
 def _too_much(row: Row, limit: float) -> Iterator[str]:

@@ -93,8 +93,9 @@ class JudgeClient:
                 redirect=False,
                 timeout=parse_duration(self._settings.timeout),
             )
-        except urllib3.exceptions.HTTPError:
-            return self._failed("no answer in time")
+        except urllib3.exceptions.HTTPError as error:
+            was_slow = isinstance(getattr(error, "reason", error), urllib3.exceptions.ReadTimeoutError)
+            return self._failed("no answer in time" if was_slow else "no connection")
         if response.status == 400 and options and b"temperature" in response.data:
             self._options = {}
             return self._send(request)

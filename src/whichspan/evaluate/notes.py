@@ -5,7 +5,7 @@ import fcntl
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -54,20 +54,24 @@ class Notebook:
     def about(self, trace_id: str) -> list[Entry]:
         return self._by_run.get(trace_id, [])
 
-    def reviewed(self) -> dict[str, set[str]]:
+    def reviewed(self, but: Container[str] = ()) -> dict[str, set[str]]:
         """The runs that a person has read, each with the tags that they gave it."""
         given: dict[str, set[str]] = {}
         for each in self.entries:
-            if each.by == "person":
+            if each.by == "person" and each.trace_id not in but:
                 given.setdefault(each.trace_id, set()).update([each.tag] if each.tag else [])
         return given
 
-    def tags_of(self, trace_id: str, by_rule: Mapping[str, str | None]) -> dict[str, str | None]:
-        """Each with its step. Where a person has read the run, a model's guess gives way."""
+    def tags_of(self, trace_id: str, ruled_afresh: Container[str]) -> dict[str, str | None]:
+        """Each with its step. A model's guess gives way to a person, and a rule's to the rule as it is now."""
         entries = self.about(trace_id)
         was_read = any(each.by == "person" for each in entries)
         trusted = (each for each in entries if each.tag and not (was_read and each.by == "model"))
-        return {**{each.tag or "": each.step for each in trusted}, **by_rule}
+        return {
+            each.tag or "": each.step
+            for each in trusted
+            if not (each.source == each.tag and each.tag in ruled_afresh)
+        }
 
     def add(self, entries: Iterable[Entry], replacing: tuple[Giver, str, set[str]] | None = None) -> None:
         """``replacing`` is a giver, a source and runs: that source's earlier entries on those runs go."""

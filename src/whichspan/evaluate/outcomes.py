@@ -10,7 +10,7 @@ from typing import Any
 from whichspan.errors import InputError
 from whichspan.evaluate import prices
 from whichspan.evaluate.notes import Notebook
-from whichspan.evaluate.rules import Answer, Rule, Verdicts, any_of, is_yes
+from whichspan.evaluate.rules import Answer, Rule, Verdicts, any_of, truth_of
 from whichspan.policy import Policy
 from whichspan.policy.table import suggest
 from whichspan.runs.messages import text_of
@@ -22,6 +22,10 @@ from whichspan.values.canonical import canonical_text
 SUCCESS_LABELS = ("success", "reward")
 TASK_LABELS = ("task", "task_id")
 SAME_QUESTION = 0.6  # the share of their words that two questions have in common
+SAMPLED_CONVERSATIONS = (
+    "Sampling takes runs one by one, so a conversation may lack some of its own. "
+    "No weight corrects for that: the figures for conversations can be far off."
+)
 
 
 @dataclass(slots=True)
@@ -32,7 +36,7 @@ class Outcome:
     labels: dict[str, str]
     conversation: str | None
     milestones: dict[str, Answer]
-    raised: bool
+    raised: bool | None  # None for a transcript, which does not record how it ended
     tags: dict[str, str | None] = field(default_factory=dict)  # each with its step, if known
     violations: tuple[tuple[str, str], ...] = ()  # (tool, rule)
     questions: tuple[frozenset[str], ...] = ()
@@ -48,6 +52,7 @@ class Assessor:
         """Without ``in_full`` only milestones are worked out."""
         self.policy = policy
         self.notes: list[str] = []
+        self.shown: set[str] = set()  # the runs that a judge was given as examples
         self._progress = progress
         self._in_full = in_full
         self._verdicts: dict[str, dict[str, Answer]] = defaultdict(dict)
@@ -70,6 +75,7 @@ class Assessor:
             with Judge(self.policy, name, source, self._progress) as judge:
                 self._verdicts[name].update(judge.verdicts(source.runs(query)))
             self.notes += judge.troubles()
+            self.shown |= judge.shown
 
     def outcomes(self, source: Source, query: Query) -> list[Outcome]:
         self.ask_judges(source, query)
@@ -79,14 +85,20 @@ class Assessor:
             self._progress("Reading runs", len(found), None)
         return found
 
-    def rule_tags(self, run: Run) -> dict[str, str | None]:
-        met = (rule for rule in self._tags if rule.answer(run))
-        return {rule.name: step.name if (step := rule.step(run)) else None for rule in met}
+    def rule_tags(self, run: Run) -> tuple[dict[str, Answer], dict[str, str | None]]:
+        """The answer for each tag that has a rule, and the step of each that is met."""
+        answers: dict[str, Answer] = {}
+        steps = {}
+        for rule in self._tags:
+            if answer := rule.answer(run):
+                steps[rule.name] = step.name if (step := rule.step(run)) else None
+            answers[rule.name] = any_of([answers.get(rule.name, False), answer])
+        return answers, steps
 
     def _outcome(self, run: Run) -> Outcome:
         by_rule = {rule.name: rule.answer(run) for rule in self._milestones}
         labels = {key: canonical_text(value) for key, value in run.labels.items()}
-        raised = run.root.error is not None
+        raised = run.root.error is not None if run.timed else None
         outcome = Outcome(
             run.trace_id,
             run.start_ns,
@@ -97,7 +109,9 @@ class Assessor:
             raised,
         )
         if self._notebook:
-            outcome.tags = self._notebook.tags_of(run.trace_id, self.rule_tags(run))
+            answers, steps = self.rule_tags(run)
+            decided = {tag for tag, answer in answers.items() if answer is not None}
+            outcome.tags = self._notebook.tags_of(run.trace_id, decided) | steps
             outcome.violations = tuple((step.name, violation.rule) for step, violation in run.violations)
             outcome.questions = _questions(run)
             outcome.tokens = prices.tokens_of(run)
@@ -121,7 +135,7 @@ def milestone_order(policy: Policy, outcomes: Sequence[Outcome]) -> list[str]:
 
 def success_test(
     policy: Policy, order: list[str], outcomes: Sequence[Outcome]
-) -> tuple[str, Callable[[Outcome], bool]]:
+) -> tuple[str, Callable[[Outcome], Answer]]:
     """What counts as success, in words and as a test."""
     labels = {key for outcome in outcomes for key in outcome.labels}
     known = {*order, *(name for outcome in outcomes for name in outcome.milestones)}
@@ -131,13 +145,16 @@ def success_test(
     if chosen in known:
         return f"the milestone {chosen}", lambda outcome: bool(outcome.milestones.get(chosen or ""))
     if chosen in labels:
-        return f"the label {chosen}", lambda outcome: is_yes(outcome.labels.get(chosen or "", ""))
+        return f"the label {chosen}", lambda outcome: truth_of(outcome.labels.get(chosen or "", "?"))
     if chosen:
         hint = suggest(chosen, known | labels) if known | labels else "these runs have none"
         raise InputError(f"[evaluate] success = {chosen!r} is no milestone or label; {hint}")
     if order:
         return "every milestone passed", lambda outcome: all(map(outcome.milestones.get, order))
-    return "no exception (there are no milestones)", lambda outcome: not outcome.raised
+    return (
+        "no exception (there are no milestones)",
+        lambda outcome: None if outcome.raised is None else not outcome.raised,
+    )
 
 
 def task_label(policy: Policy, outcomes: Sequence[Outcome]) -> str | None:

@@ -14,19 +14,23 @@ from whichspan.policy.evaluation import RunRule
 from whichspan.policy.patterns import compile_pattern
 from whichspan.policy.schema import name_matches
 from whichspan.runs.model import Run, Step
+from whichspan.runs.numbers import parse_number
 from whichspan.values.canonical import canonical_text
 from whichspan.values.paths import MISSING, UNKNOWN
 
 Answer = bool | None  # None is unknown, which is never counted as a pass
 Verdicts = Mapping[str, Mapping[str, Answer]]  # by judge, then by trace id
 
-_NO = ("", "0", "false", "no", "null", "none", "failed", "fail")
+_WORDS = dict.fromkeys(["true", "yes", "ok", "pass", "passed", "success", "succeeded"], True) | dict.fromkeys(
+    ["", "false", "no", "null", "none", "nan", "n/a", "unknown", "fail", "failed", "failure", "error"], False
+)
 
 
-def is_yes(label: Any) -> bool:
-    """A label is text on a span. A partial reward, such as 0.5, is not a success."""
-    value = decode_attribute(label)
-    return value >= 1 if isinstance(value, int | float) else canonical_text(label).lower() not in _NO
+def truth_of(label: Any) -> Answer:
+    """None for text that says neither yes nor no. A partial reward, such as 0.5, is a no."""
+    text = canonical_text(label).strip().lower()
+    number = parse_number(text)
+    return _WORDS.get(text) if number is None else number >= 1
 
 
 class Rule:
@@ -82,7 +86,7 @@ class Rule:
         if wanted not in labels:
             return False
         if self._checker is None:
-            return is_yes(labels[wanted])
+            return truth_of(labels[wanted]) is not False
         return any_of(
             self._passes(UNKNOWN, value) for value in (labels[wanted], decode_attribute(labels[wanted]))
         )

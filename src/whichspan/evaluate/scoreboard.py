@@ -8,6 +8,7 @@ from typing import Literal
 from whichspan.evaluate import statistics
 from whichspan.evaluate.funnel import Funnel, first_failure, funnel
 from whichspan.evaluate.outcomes import (
+    SAMPLED_CONVERSATIONS,
     Outcome,
     asked_again,
     conversations,
@@ -76,16 +77,22 @@ class Scorer:
         everything = [outcome for side in self.units for outcome in side]
         self.order = milestone_order(policy, everything)
         self.task = task_label(policy, everything)
-        self._success_means, self.succeeded = success_test(policy, self.order, everything)
+        self._success_means, self._success = success_test(policy, self.order, everything)
+        self._ungraded = [sum(self._success(each) is None for each in side) for side in self.units]
         self._confidence = policy.gate.confidence
+
+    def succeeded(self, outcome: Outcome) -> bool:
+        return bool(self._success(outcome))
 
     def scoreboard(self) -> Scoreboard:
         board = Scoreboard(self._names, [len(side) for side in self.units], self._confidence)
         board.funnels = [funnel(side, self.order) for side in self.units]
+        # A side of which no run says how it went has no success rate, not one of zero.
+        graded = [[] if len(side) == n else side for side, n in zip(self.units, self._ungraded, strict=True)]
         board.success = [
-            self._row("success", "rate", self.succeeded, True)[0],
-            *self._trials(),
-            *self._conversations(),
+            self._row("success", "rate", self.succeeded, True, graded)[0],
+            *self._trials(graded),
+            *self._conversations(all(graded)),
         ]
         for index, name in enumerate(self.order):
             row, change = self._row(name, "rate", lambda o, i=index: first_failure(o, self.order) > i, True)  # type: ignore[misc]
@@ -140,23 +147,23 @@ class Scorer:
                 row.verdict = "unclear" if not sign else "better" if (sign > 0) == more_is_better else "worse"
         return row, change
 
-    def _trials(self) -> Iterator[Row]:
+    def _trials(self, graded: list[list[Outcome]]) -> Iterator[Row]:
         sides = [
             statistics.pass_at_every_trial(side) if self.task else []
-            for side in self._observe(self.succeeded)
+            for side in self._observe(self.succeeded, graded)
         ]
         for index in range(max(map(len, sides))):
             yield Row(
                 f"pass^{index + 1}", "rate", [side[index] if index < len(side) else None for side in sides]
             )
 
-    def _conversations(self) -> Iterator[Row]:
+    def _conversations(self, is_graded: bool) -> Iterator[Row]:
         joined = self.units if self._by_conversation else [conversations(side) for side in self.units]
         talks = [[each for each in side if each.conversation or each.questions] for side in joined]
         if all(talks):
             if any(len(each.questions) > 1 for side in talks for each in side):
                 yield self._row("asked again", "rate", asked_again, False, talks)[0]
-            if all(each.conversation for side in talks for each in side):
+            if is_graded and all(each.conversation for side in talks for each in side):
                 yield self._row("abandoned", "rate", lambda each: not self.succeeded(each), False, talks)[0]
 
     def _tags(self) -> Iterator[Row]:
@@ -179,6 +186,11 @@ class Scorer:
     def _notes(self, board: Scoreboard) -> Iterator[str]:
         unit = "conversation" if self._by_conversation else "run"
         yield f"Success means {self._success_means}. Cost, tokens and latency are for each {unit}."
+        for name, side, ungraded in zip(self._names, self.units, self._ungraded, strict=True):
+            if ungraded == len(side):
+                yield f"No {unit} of {name} says whether it succeeded: label them success, or add a [[milestone]]."
+            elif ungraded:
+                yield f"{ungraded:,} of {name} do not say whether they succeeded, and count as failures."
         if len(self.units) == 2:
             shared = statistics.shared_tasks(*self._observe(self.succeeded))
             pairing = (
@@ -190,7 +202,7 @@ class Scorer:
         if any(each.weighted for each in board.funnels):
             yield "These runs were sampled, so rates are corrected by sampling weight."
             if self._by_conversation or len(board.success) > 1:
-                yield "Sampling takes runs one by one, so a conversation may lack some of its own."
+                yield SAMPLED_CONVERSATIONS
         if any(stage.unknown for each in board.funnels for stage in each.milestones):
             yield "Where a value was hidden or a judge gave no verdict, the milestone counts as not passed."
         if not have_prices() and any(board.costs[1].values):

@@ -35,6 +35,10 @@ class Tagging:
     def counts(self) -> Counter[Answer]:
         return Counter(self.answers.values())
 
+    def has_findings(self) -> bool:
+        """A classifier may have no run left to tag, and still its agreement to report."""
+        return bool(self.counts().keys() - {None} if self.answers else self.agreement.compared)
+
     def save(self, notebook: Notebook) -> None:
         """Replaces what the same giver said of these runs before, except where it now has no answer."""
         tagged = (run for run, answer in self.answers.items() if answer)
@@ -51,16 +55,14 @@ def by_rules(policy: Policy, source: Source, query: Query, progress: Progress) -
     assessor = Assessor(policy, progress)
     assessor.ask_judges(source, query)
     found = {run.trace_id: assessor.rule_tags(run) for run in source.runs(query)}
-    reviewed = Notebook.of(policy).reviewed()
+    unseen = Notebook.of(policy).reviewed(but=assessor.shown)
     taggings = []
     for tag in dict.fromkeys(rule.name or "" for rule in policy.tag):
-        answers: dict[str, Answer] = {run: tag in tags for run, tags in found.items()}
-        steps = {run: tags[tag] for run, tags in found.items() if tag in tags}
-        taggings.append(
-            Tagging(
-                tag, "rule", tag, answers, Agreement.on_tag(tag, answers, reviewed), steps, assessor.notes
-            )
-        )
+        answers = {run: answered[tag] for run, (answered, _) in found.items()}
+        steps = {run: met[tag] for run, (_, met) in found.items() if tag in met}
+        by: Giver = "model" if any(rule.judge for rule in policy.tag if rule.name == tag) else "rule"
+        agreement = Agreement.on_tag(tag, answers, unseen)
+        taggings.append(Tagging(tag, by, tag, answers, agreement, steps, assessor.notes))
     return taggings
 
 
@@ -69,8 +71,7 @@ def by_judge(policy: Policy, name: str, source: Source, runs: Iterable[Run], pro
 
     with Judge(policy, name, source, progress) as judge:
         answers = judge.verdicts(runs)
-    unseen = {run: tags for run, tags in Notebook.of(policy).reviewed().items() if run not in judge.shown}
-    agreement = Agreement.on_tag(name, answers, unseen)
+    agreement = Agreement.on_tag(name, answers, Notebook.of(policy).reviewed(but=judge.shown))
     return Tagging(name, "model", f"judge {name}", answers, agreement, notes=judge.troubles())
 
 
