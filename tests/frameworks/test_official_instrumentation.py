@@ -4,6 +4,8 @@ since `opentelemetry-instrument` would load them into every other test's app.
 
 import agents
 import pytest
+from langchain_core.tools import tool
+from opentelemetry.context import get_current
 
 import whichspan
 from tests.support.providers import Provider, calls, says
@@ -67,3 +69,23 @@ def test_a_node_stays_in_its_run_and_under_its_contract(run, global_app, request
     run(graph(), {"amount": 1})
     with pytest.raises(whichspan.ContractViolation):
         run(graph(), {"amount": 2})
+
+
+@pytest.mark.parametrize("whichspan_first", [True, False])
+@pytest.mark.parametrize("way", [*WAYS, "tool"])
+def test_a_finished_call_is_not_the_parent_of_the_next(way, whichspan_first, global_app, request):
+    def ours():
+        whichspan.instrument({"export": {"local": True}}, announce=False)
+
+    def theirs():
+        langchain.LangChainInstrumentor().instrument(tracer_provider=global_app.provider)
+        request.addfinalizer(langchain.LangChainInstrumentor().uninstrument)
+
+    for switch_on in (ours, theirs) if whichspan_first else (theirs, ours):
+        switch_on()
+    double = tool(description="Doubles.")(lambda amount: amount * 2)
+    before = get_current()
+    for _ in range(2):
+        double.invoke({"amount": 1}) if way == "tool" else WAYS[way](graph(), {"amount": 1})
+        assert get_current() == before
+    assert len(stored_runs()) == 2
