@@ -47,7 +47,7 @@ def _stream(proceed: Proceed, graph: Any, /, input: Any, config: Any = None, **_
         return proceed()
     settings = [config or {}, graph.config or {}]
     name = next((each["run_name"] for each in settings if each.get("run_name")), None) or _name_of(graph)
-    threads = (each.get("configurable", {}).get("thread_id", each.get("thread_id")) for each in settings)
+    threads = ((each.get("configurable") or {}).get("thread_id", each.get("thread_id")) for each in settings)
     run = Invocation("run", name, conversation=next((each for each in threads if each is not None), None))
     run.subject = graph.nodes
     chunks = proceed()

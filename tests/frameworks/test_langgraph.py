@@ -235,3 +235,10 @@ def test_a_prebuilt_agent_shows_the_apps_middleware_and_waits_for_approval_witho
     assert "quotes > tools > fx_rate" in tree(app)
     assert names.INPUT not in app.one("tools").attributes
     assert errors(app) == []
+
+
+def test_a_config_may_leave_its_parts_empty():
+    app = traced()
+    config = {"configurable": None, "metadata": None}
+    assert graph().invoke({"amount": 1}, config) == graph().invoke({"amount": 1})
+    assert len(app.named("multiply")) == 2
