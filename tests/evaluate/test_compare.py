@@ -10,7 +10,11 @@ from tests.support.cli import whichspan
 from tests.support.providers import Provider, Verbatim
 from tests.support.runs import assistant, make_run, model, store_runs, tool, user
 from tests.support.tracing import write
+from whichspan.evaluate.gate import objections
+from whichspan.evaluate.outcomes import Outcome
+from whichspan.evaluate.scoreboard import Scorer, Side
 from whichspan.evaluate.statistics import Observation, difference
+from whichspan.policy import load_policy
 
 
 def release(version, passed, failed, *calls, **options):
@@ -202,3 +206,44 @@ def test_a_saved_tag_gives_way_to_its_rule_as_it_is_now():
 def test_sampled_conversations_come_with_a_warning(command):
     store_runs(release("v1", 1, 1, conversation="c-1", weight=10))
     assert "can be far off" in whichspan(*command, "--conversations").text
+
+
+def trials(version, rates, count, chance):
+    """What ``compare`` makes of ``count`` runs of each task, without the cost of recording them."""
+    runs = [(task, chance.random() < rate) for task, rate in enumerate(rates) for _ in range(count)]
+    return Side(
+        version,
+        [
+            Outcome(str(n), n, 1.0, {"task": str(task)}, None, {"done": ok}, False)
+            for n, (task, ok) in enumerate(runs)
+        ],
+    )
+
+
+def is_stopped(base, candidate, count, chance):
+    policy = load_policy({})
+    sides = [trials("v1", base, count, chance), trials("v2", candidate, count, chance)]
+    return any(objections(Scorer(policy, sides).scoreboard(), policy.gate))
+
+
+@pytest.mark.parametrize(
+    ("base", "candidate"), [([0.9], [0.1]), ([0.9, 0.9], [0.9, 0.1]), ([0.9] * 10, [0.75] * 10)]
+)
+def test_many_runs_of_a_few_tasks_are_enough_to_stop_a_collapse(base, candidate):
+    assert is_stopped(base, candidate, 100, random.Random(0))
+
+
+@pytest.mark.parametrize(("tasks", "count"), [(1, 30), (2, 4), (3, 20), (5, 3), (10, 10), (20, 4)])
+def test_with_repeated_trials_false_alarms_stay_under_the_stated_level(tasks, count):
+    chance = random.Random(0)
+    rates = [chance.uniform(0.3, 0.9) for _ in range(tasks)]
+    assert sum(is_stopped(rates, rates, count, chance) for _ in range(200)) <= 0.05 * 200
+
+
+@pytest.mark.parametrize(
+    ("second", "expected"),
+    [("new/b.jsonl", ["a.jsonl", "b.jsonl"]), ("new/a.jsonl", ["old/a.jsonl", "new/a.jsonl"])],
+)
+def test_files_go_by_their_names_where_those_differ(second, expected):
+    sides = (transcripts(name, {"reward": 1}) for name in ("old/a.jsonl", second))
+    assert whichspan("compare", *sides, "--json").json["sides"] == expected

@@ -124,7 +124,7 @@ def _print(board: Scoreboard, found: list[str] | None) -> None:
                     Styled(remark, "dim"),
                 ]
             )
-    heading = [terminal.one_line(cell[-40:]) for cell in wording.heading(board)]
+    heading = [terminal.one_line(c if len(c) <= 40 else f"…{c[-39:]}") for c in wording.heading(board)]
     terminal.table(lines, heading, right=range(1, 1 + len(board.sides)))
     say()
     for line in board.notes:

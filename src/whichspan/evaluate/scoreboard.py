@@ -77,6 +77,8 @@ class Scorer:
         everything = [outcome for side in self.units for outcome in side]
         self.order = milestone_order(policy, everything)
         self.task = task_label(policy, everything)
+        tasks = [each.labels[self.task] for each in everything if self.task and self.task in each.labels]
+        self._paired_by = None if statistics.are_kinds(tasks) else self.task
         self._success_means, self._success = success_test(policy, self.order, everything)
         self._ungraded = [sum(self._success(each) is None for each in side) for side in self.units]
         self._confidence = policy.gate.confidence
@@ -107,14 +109,15 @@ class Scorer:
         return board
 
     def _observe(
-        self, measure: Measure, units: Sequence[list[Outcome]] | None = None
+        self, measure: Measure, units: Sequence[list[Outcome]] | None = None, task: str | None = None
     ) -> list[list[Observation]]:
+        label = task or self._paired_by or ""
         return [
             [
                 Observation(
                     value,
                     each.weight,
-                    each.labels.get(self.task or "") or (number, each.conversation or each.trace_id),
+                    each.labels.get(label) or (number, each.conversation or each.trace_id),
                 )
                 for each in side
                 if (value := measure(each)) is not None
@@ -150,7 +153,7 @@ class Scorer:
     def _trials(self, graded: list[list[Outcome]]) -> Iterator[Row]:
         sides = [
             statistics.pass_at_every_trial(side) if self.task else []
-            for side in self._observe(self.succeeded, graded)
+            for side in self._observe(self.succeeded, graded, self.task)
         ]
         for index in range(max(map(len, sides))):
             yield Row(
@@ -188,7 +191,7 @@ class Scorer:
         yield f"Success means {self._success_means}. Cost, tokens and latency are for each {unit}."
         for name, side, ungraded in zip(self._names, self.units, self._ungraded, strict=True):
             if ungraded == len(side):
-                yield f"No {unit} of {name} says whether it succeeded: label them success, or add a [[milestone]]."
+                yield f"No {unit} of {name} says if it succeeded: add a success label or a [[milestone]]."
             elif ungraded:
                 yield f"{ungraded:,} of {name} do not say whether they succeeded, and count as failures."
         if len(self.units) == 2:

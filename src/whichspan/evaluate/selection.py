@@ -49,12 +49,16 @@ def select(
     """Each word is a source, ``KEY=VALUE``, a time window ``FROM..TO``, or else a version."""
     opened = functools.cache(lambda place: open_source(place, policy, progress))
 
+    # A file goes by its name alone, which keeps local paths out of a report, unless the other has the same.
+    names = [os.path.basename(os.path.normpath(word)) for word in words]
+    short = dict(zip(words, names if len(set(names)) == len(names) else words, strict=True))
+
     def one(word: str) -> Selection:
         is_url = word.startswith(("http://", "https://"))
         # A folder that happens to be named like a version is not what was meant.
         if is_url or os.path.isfile(word) or (os.path.isdir(word) and os.sep in word):
             source = opened(word)
-            return Selection(source.description if is_url else word, source, query)
+            return Selection(source.description if is_url else short[word], source, query)
         if ".." in word and os.sep not in word:
             since, _, until = word.partition("..")
             times = {"since_ns": parse_time(since or None, word), "until_ns": parse_time(until or None, word)}

@@ -3,10 +3,12 @@
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from statistics import NormalDist, fmean, variance
+from statistics import NormalDist, fmean, harmonic_mean, variance
 from typing import NamedTuple
 
 MIN_SHARED = 0.5  # of each side's runs must be on shared tasks for a comparison to be paired
+FEWEST_TASKS = 10
+RUNS_OF_A_KIND = 10
 
 
 class Observation(NamedTuple):
@@ -42,6 +44,12 @@ def percentile(observations: Sequence[Observation], share: float) -> float | Non
     return None
 
 
+def are_kinds(tasks: Sequence[Hashable]) -> bool:
+    """Whether a label names a few kinds of work. As clusters, so few would hide any change, however large."""
+    count = len(set(tasks))
+    return count < FEWEST_TASKS and len(tasks) >= RUNS_OF_A_KIND * count
+
+
 def shared_tasks(base: Sequence[Observation], candidate: Sequence[Observation]) -> set[Hashable]:
     """Empty unless pairing is sound. In a sampled store, which tasks appear depends on how they went."""
     shared = {each.task for each in base} & {each.task for each in candidate}
@@ -60,7 +68,8 @@ def difference(
     if shared := shared_tasks(base, candidate):
         before, after = _by_task(base), _by_task(candidate)
         changes = [after[task][0] / after[task][1] - before[task][0] / before[task][1] for task in shared]
-        return _paired(sorted(changes), is_rate)
+        trials = harmonic_mean([side[task][1] for side in (before, after) for task in shared])
+        return _paired(sorted(changes), is_rate, trials)
     sides = [list(_by_task(side).values()) for side in (base, candidate)]
     fewest = min(map(len, sides))
     if fewest < (1 if is_rate else 3):
@@ -71,7 +80,7 @@ def difference(
     return Difference(estimate, second - first, error, math.inf if is_rate else fewest - 1)
 
 
-def _paired(changes: list[float], is_rate: bool) -> Difference | None:
+def _paired(changes: list[float], is_rate: bool, trials: float) -> Difference | None:
     count = len(changes)
     if not is_rate:
         return (
@@ -80,9 +89,11 @@ def _paired(changes: list[float], is_rate: bool) -> Difference | None:
             else None
         )
     # Agresti and Min: half a pair in each of the four cells keeps a small sample from looking certain.
-    centre = sum(changes) / (count + 2)
-    spread = (sum(change**2 for change in changes) + 1) / (count + 2) - centre**2
-    return Difference(fmean(changes), centre, math.sqrt(spread / (count + 2)), math.inf)
+    # It is half a trial, not half a task, or many trials would bring no more certainty than one.
+    size = count + 2 / trials
+    centre = sum(changes) / size
+    spread = (sum(change**2 for change in changes) + 1 / trials) / size - centre**2
+    return Difference(fmean(changes), centre, math.sqrt(spread / size), count + 1 if trials > 1 else math.inf)
 
 
 def _estimate(tasks: list[tuple[float, float]], is_rate: bool) -> tuple[float, float]:
