@@ -145,3 +145,21 @@ def test_a_classifiers_agreement_is_on_runs_that_it_was_not_shown():
 def test_too_few_examples_are_refused():
     refused = teach([True, False], ["a", "b"])
     assert (refused.status, "needs 5 reviewed runs" in refused.stderr) == (2, True)
+
+
+def test_review_takes_a_dotted_step_and_refuses_one_that_the_run_lacks():
+    store_runs([make_run(tool("Writer.summarise"))])
+    session = whichspan("review", input="#long@Writer.sumarise\n#long@Writer.summarise")
+    assert "did you mean 'Writer.summarise'" in session.stderr
+    assert [each.get("step") for each in whichspan("tag", "list", "--json").json] == ["Writer.summarise"]
+
+
+def test_after_a_rename_a_rule_still_replaces_its_own_tags():
+    stored(4)
+    rule = '[[tag]]\nname = "{}"\ntool = "refund"\npath = "arguments.amount"\nmin = {}'
+    write({"whichspan.toml": rule.format("big", 1)})
+    whichspan("tag", "rules")
+    whichspan("tag", "rename", "big", "large")
+    write({"whichspan.toml": rule.format("large", 3)})
+    whichspan("tag", "rules")
+    assert said() == [("large", None, "rule")]

@@ -71,7 +71,7 @@ def _review(run: Run, notebook: Notebook) -> str:
                 Page(run, whole=True).print_tree(True)
                 continue
             if line not in ("s", "u", "q"):
-                notebook.add(read_line(line, run.trace_id, tags))
+                notebook.add(read_line(line, run, tags))
             return line
         except (EOFError, KeyboardInterrupt):
             return "q"

@@ -10,7 +10,7 @@ from whichspan.cli.terminal import Styled, note, one_line, say
 from whichspan.cli.wording import plural, short_id
 from whichspan.errors import InputError
 from whichspan.evaluate import tagging
-from whichspan.evaluate.notes import Notebook, entry
+from whichspan.evaluate.notes import Notebook, entry, step_of
 from whichspan.policy import Policy, load_policy
 
 app = typer.Typer(
@@ -39,8 +39,7 @@ def add(
     """Tag a run, or write a note on it. With neither, mark it as read and found fine."""
     policy = load_policy(policy_file)
     run = options.open_runs(where, policy).run(trace)
-    if step and not run.named(step):
-        raise InputError(f"run {short_id(run.trace_id)} has no step {step!r}")
+    step = step_of(run, step)
     giver: str = by.value
     entries = [entry(run.trace_id, giver, tag=options.typed(tag), step=step) for tag in tags or ()]  # type: ignore[arg-type]
     if text or not entries:

@@ -14,7 +14,8 @@ from msgspec.structs import replace
 
 from whichspan.errors import InputError
 from whichspan.policy import Policy
-from whichspan.policy.table import read_table
+from whichspan.policy.table import read_table, suggest
+from whichspan.runs.model import Run
 from whichspan.store.store import Store
 from whichspan.values.snapshot import decode, encode
 
@@ -63,7 +64,7 @@ class Notebook:
         return given
 
     def tags_of(self, trace_id: str, ruled_afresh: Container[str]) -> dict[str, str | None]:
-        """Each with its step. A model's guess gives way to a person, and a rule's to the rule as it is now."""
+        """Each with its step. A model's guess gives way to a person, and a rule's to today's rule."""
         entries = self.about(trace_id)
         was_read = any(each.by == "person" for each in entries)
         trusted = (each for each in entries if each.tag and not (was_read and each.by == "model"))
@@ -104,7 +105,7 @@ class Notebook:
         entry("", "person", tag=new)
         with self._editing() as kept:
             count = sum(each.tag in old for each in kept)
-            kept[:] = [replace(each, tag=new) if each.tag in old else each for each in kept]
+            kept[:] = [_renamed(each, new) if each.tag in old else each for each in kept]
         return count
 
     @contextlib.contextmanager
@@ -146,6 +147,18 @@ class Notebook:
             for number, line in enumerate(lines, 1)
             if line.strip()
         ]
+
+
+def _renamed(old: Entry, tag: str) -> Entry:
+    """A source that is named for its tag follows it, so that its next run still replaces these entries."""
+    *kind, name = (old.source or "").split(" ")
+    return replace(old, tag=tag, source=" ".join([*kind, tag]) if name == old.tag else old.source)
+
+
+def step_of(run: Run, name: str | None) -> str | None:
+    if name and not run.named(name):
+        raise InputError(f"this run has no step {name!r}; {suggest(name, {step.name for step in run.steps})}")
+    return name or None
 
 
 def _parse(line: str, place: str) -> Entry:

@@ -6,10 +6,10 @@ import re
 from collections.abc import Container, Iterable, Sequence
 
 from whichspan.errors import InputError
-from whichspan.evaluate.notes import Entry, entry
+from whichspan.evaluate.notes import Entry, entry, step_of
 from whichspan.runs.model import Run
 
-_TAG = re.compile(r"(?<!\S)#([\w-]+(?:[./:][\w-]+)*)(?:@([\w-]+))?")
+_TAG = re.compile(r"(?<!\S)#([\w-]+(?:[./:][\w-]+)*)(?:@([\w-]+(?:[./:][\w-]+)*))?")
 
 
 def representative_sample(
@@ -21,9 +21,9 @@ def representative_sample(
     return heapq.nlargest(count, unread, key=lambda run: chance.random() ** (1 / run.weight))
 
 
-def read_line(line: str, trace_id: str, numbered: Sequence[str]) -> list[Entry]:
+def read_line(line: str, run: Run, numbered: Sequence[str]) -> list[Entry]:
     """Free text is a note. ``#tag`` is a tag, ``#tag@step`` places it, and ``#2`` is one of ``numbered``."""
-    entries = []
+    entries, trace_id = [], run.trace_id
     for word, step in _TAG.findall(line):
         if word.isdecimal() and not 0 < int(word) <= len(numbered):
             raise InputError(f"there is no tag number {word}; write a number in a note without the #")
@@ -32,7 +32,7 @@ def read_line(line: str, trace_id: str, numbered: Sequence[str]) -> list[Entry]:
                 trace_id,
                 "person",
                 tag=numbered[int(word) - 1] if word.isdecimal() else word,
-                step=step or None,
+                step=step_of(run, step),
             )
         )
     if note := " ".join(_TAG.sub("", line).split()):
