@@ -55,3 +55,8 @@ def test_check_does_not_pass_when_it_checked_nothing():
     checked = whichspan("check")
     assert checked.status == 1
     assert "No recorded call falls under these contracts" in checked.stdout
+
+
+def test_with_no_contracts_in_the_policy_it_says_that_a_decorators_are_not_seen():
+    outcome = whichspan("check")
+    assert (outcome.status, "given to a decorator are not seen" in outcome.stderr) == (2, True)

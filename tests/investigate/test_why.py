@@ -115,6 +115,11 @@ def test_compares_numbers_that_are_written_as_text(written):
     assert not explain(one_call(written.format(91.25), {}), baseline).suspects
 
 
+def test_the_evidence_for_a_range_does_not_leave_out_the_zeros():
+    baseline = good(lambda number: one_call([0, 0.05, 0.15][number % 3], {}), 60)
+    assert "between 0.05 and 0.15 or is 0" in explain(one_call(150, {}), baseline).suspects[0].reason
+
+
 def test_an_error_sentence_stands_out_only_where_it_is_unusual():
     failed = one_call("Error: no such currency", {})
     assert not explain(failed, good(lambda n: one_call("Error: down" if n % 5 == 0 else 80 + n, {}))).suspects

@@ -41,7 +41,8 @@ class Trial:
             where = policy.file or "there is no whichspan.toml here, so there"
             raise InputError(
                 f"{where} {'has' if policy.file else 'are'} no contracts to check; "
-                "`whichspan learn > learned.toml` proposes some, for --policy learned.toml"
+                "`whichspan learn > learned.toml` proposes some, for --policy learned.toml. "
+                "Contracts given to a decorator are not seen: copy them into [[contract]] tables to try them"
             )
         # A check that cannot be imported would fail every call, which says nothing about the calls.
         for contract in policy.contract:

@@ -144,6 +144,7 @@ class Comparison:
             calls = numbers.calls - alike.calls if len(groups) <= 1 + bool(alike.calls) else usual.calls
             what = f"the size of {subject}" if "negative" in shape.traits else subject
             evidence = f"in {_other_calls(min(calls, numbers.calls))} {what} {_range_in_words(usual)}"
+            evidence += " or is 0" * ("zero" in shape.traits)
             evidence += _shared(alike) + _inversion(number, usual)
             yield Oddity("magnitude", path, value, likelihood, evidence)
 
