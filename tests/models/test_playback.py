@@ -167,3 +167,10 @@ def test_a_refused_temperature_is_left_out_and_other_failures_are_explained(keys
         assert "temperature" not in provider.requests[1].json
         with pytest.raises(InputError, match=r"m at openai did not answer: .*bad key"):
             ask(request, provider.url)
+
+
+def test_a_prompt_for_vertex_goes_to_vertex_again(keys):
+    messages = [{"role": "user", "parts": [TEXT]}]
+    with Provider() as provider:
+        ask(Request("gcp.vertex_ai", "generate_content", "m", messages=messages), provider.url)
+    assert "publishers/google/models/m" in provider.requests[0].path

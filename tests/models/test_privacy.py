@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -204,3 +205,13 @@ def test_a_hosted_tools_credentials_and_a_secret_among_the_parameters_are_not_re
 
     assert json.loads(app.spans[0].attributes[names.TOOL_DEFINITIONS]) == [{"type": "mcp", "name": "crm"}]
     assert app.spans[1].attributes["gen_ai.request.stop_sequences"] == ("[redacted:api_key]",)
+
+
+def test_a_response_format_is_redacted_and_goes_with_the_messages(without_messages):
+    asked = {"type": "json_schema", "json_schema": {"name": "zebra", "description": f"Signed with {KEY}"}}
+    with Provider() as provider:
+        for policy, is_shown in ((without_messages, False), ({}, CONTENT_VARIABLE not in os.environ)):
+            app = traced(policy)
+            CHAT.send(provider.openai(), [CHAT.user("Hello?")], response_format=asked)
+            assert ("zebra" in app.everything()) == is_shown
+            assert KEY not in app.everything()

@@ -61,7 +61,7 @@ def airline(ticket: str, policy: str, most_turns: int) -> str | None:
 def record(recordings):
     """Trace them into whatever `whichspan.instrument()` has set up. Returns their final answers."""
     answers = []
-    with tau._model_server(recordings) as url:
+    with tau.model_server(recordings) as url:
         os.environ["AIRLINE_MODEL_URL"] = url
         for recording in recordings:
             system, *rest = recording["traj"]

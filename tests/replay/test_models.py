@@ -1,5 +1,9 @@
+import json
+from pathlib import Path
+
 import pytest
 
+from tests.models.support import ANTHROPIC, CHAT, GEMINI, RESPONSES
 from tests.support.providers import Provider, calls, fails, says
 from tests.support.tracing import stored_runs
 
@@ -36,6 +40,8 @@ def provider(monkeypatch):
     with Provider(calls("fx_rate", base="EUR"), says("1,200 EUR is 13.08 INR.")) as running:
         monkeypatch.setenv("OPENAI_BASE_URL", f"{running.url}/v1")
         monkeypatch.setenv("ANTHROPIC_BASE_URL", running.url)
+        monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", running.url)
+        monkeypatch.setenv("GEMINI_API_KEY", "none")
         monkeypatch.setenv("OPENAI_API_KEY", "none")
         monkeypatch.setenv("ANTHROPIC_API_KEY", "none")
         yield running
@@ -152,3 +158,142 @@ def test_an_agents_incident_is_red_and_then_green_offline(provider, trace):
     edit("0.0109", "91.8")
     assert whichspan("golden").status == 0
     assert provider.requests == []
+
+
+ASKING = """
+    import anthropic, openai
+    from google import genai
+
+    HELLO = [{"role": "user", "content": "Hello"}]
+
+    @whichspan.run
+    def answer():
+        google = genai.Client()
+        return %s
+"""
+TOKENS = {
+    "chat": 'openai.OpenAI().chat.completions.create(model="m", messages=HELLO).usage.total_tokens',
+    "chat_stream": '[c.usage.total_tokens for c in openai.OpenAI().chat.completions.create(model="m", '
+    'messages=HELLO, stream=True, stream_options={"include_usage": True}) if c.usage][0]',
+    "responses": 'openai.OpenAI().responses.create(model="m", input="Hello").usage.total_tokens',
+    "gemini": 'google.models.generate_content(model="m", contents="Hello").usage_metadata.total_token_count',
+}
+
+
+@pytest.mark.parametrize("reading", TOKENS.values(), ids=TOKENS)
+def test_code_that_reads_token_counts_runs_in_a_case(provider, reading):
+    provider.script[:] = [says("Hi.")]
+    app(ASKING % reading)
+    trace = record(lambda app: app.answer())
+    assert failures("case: a\nassert: {equals: 0}\nrecorded: [{model: m, result: Hi.}]") == ""
+    assert whichspan("golden", "promote", trace, "--good", "--name", "b").status == 0
+    assert "equals: 18" in Path("golden/b.yaml").read_text()
+    assert whichspan("golden").status == 0
+
+
+def test_a_stream_that_asks_for_no_usage_gets_no_chunk_without_choices():
+    stream = 'openai.OpenAI().chat.completions.create(model="m", messages=HELLO, stream=True)'
+    app(ASKING % f'"".join(chunk.choices[0].delta.content or "" for chunk in {stream})')
+    assert failures("case: a\nassert: {equals: Hi.}\nrecorded: [{model: m, result: Hi.}]") == ""
+
+
+SCHEMA = {"type": "object", "properties": {"total": {"type": "number"}}}
+FORMAT = {"name": "quote", "schema": SCHEMA}
+CONSTRAINED = [
+    (CHAT, {"response_format": {"type": "json_schema", "json_schema": FORMAT}, "tool_choice": "none"}),
+    (RESPONSES, {"text": {"format": {"type": "json_schema", **FORMAT}}, "tool_choice": "none"}),
+    (
+        ANTHROPIC,
+        {
+            "output_config": {"format": {"type": "json_schema", "schema": SCHEMA}},
+            "tool_choice": {"type": "any"},
+        },
+    ),
+    (
+        GEMINI,
+        {
+            "response_mime_type": "application/json",
+            "response_schema": SCHEMA,
+            "tool_config": {"function_calling_config": {"mode": "NONE"}},
+        },
+    ),
+]
+
+
+@pytest.mark.parametrize("limit", [32768, 100], ids=["whole", "cut_on_the_span"])
+@pytest.mark.parametrize(("api", "options"), CONSTRAINED, ids=[api.name for api, _ in CONSTRAINED])
+def test_a_model_step_is_asked_for_the_same_form_through_the_same_api(provider, api, options, limit):
+    provider.script[:] = [says('{"total": 13.08}')]
+    app("", toml=f"[capture]\nmax_value_bytes = {limit}")
+    trace = record(lambda _: api.send(api.client(provider), [api.user("Total?")], **options))
+    assert replay(trace, "m-1", "--live-models")["verdict"] == "same"
+    first, again = provider.requests
+    assert again.path == first.path
+    again.json.get("generationConfig", {}).pop("temperature", None)
+    for key in ("generationConfig", "toolConfig") if api is GEMINI else options:
+        assert again.json[key] == first.json[key]
+
+
+@pytest.mark.parametrize(
+    ("api", "variable"),
+    [(CHAT, "OPENAI_BASE_URL"), (ANTHROPIC, "ANTHROPIC_BASE_URL"), (GEMINI, "GOOGLE_GEMINI_BASE_URL")],
+    ids=["openai", "anthropic", "gemini"],
+)
+def test_a_prompt_for_another_server_is_not_sent_to_the_sdks_maker(provider, api, variable, monkeypatch):
+    app("")
+    trace = record(lambda _: api.send(api.client(provider), [api.user("Total?")]))
+    monkeypatch.delenv(variable)
+    for sender in ("_post", "_to_google"):
+        monkeypatch.setattr(f"whichspan.models.live.{sender}", lambda *_: pytest.fail("it was sent"))
+    refused = whichspan("replay", trace, "m-1", "--live-models")
+    assert refused.status == 2
+    assert "went to 127.0.0.1" in refused.stderr
+    assert variable in refused.stderr
+
+
+UNTRACED = AGENT.replace("    @whichspan.tool\n", "").replace("return 0.0109", 'print("RAN"); return 0.0109')
+
+
+def test_a_tool_that_is_not_traced_is_shown_to_have_run(provider):
+    app(UNTRACED)
+    trace = record(lambda app: app.answer("What is 1200 EUR?"))
+    assert [step["how"] for step in replay(trace)["steps"] if step["name"] == "fx_rate"] == ["live"]
+    assert "live (not traced)" in whichspan("replay", trace).stdout
+
+
+def test_an_effect_that_cannot_be_held_back_is_never_passed_over(provider):
+    app(UNTRACED, toml='[effects]\nfx_rate = "http_post"')
+    trace = record(lambda app: app.answer("What is 1200 EUR?"))
+    for command in (["replay"], ["golden", "promote"]):
+        refused = whichspan(*command, trace)
+        assert (refused.status, "RAN" in refused.text) == (2, False)
+        assert "fx_rate has the effect http_post, but is not traced" in refused.stderr
+    asks = [{"parts": [{"type": "tool_call", "id": "c", "name": "fx_rate", "arguments": {"base": "EUR"}}]}]
+    recorded = [{"model": "gpt-4o", "result": asks}, {"model": "gpt-4o", "result": "Done."}]
+    case = f"case: a\ninput: Hello\nrecorded: {json.dumps(recorded)}"
+    assert "nothing holds it back" in failures(case)
+
+    edit("def fx_rate", "@whichspan.tool\ndef fx_rate")
+    assert failures(case) == ""
+    held = whichspan("replay", trace, "--any-prompt")
+    assert (held.status, "RAN" in held.text) == (0, False)
+
+
+def test_a_tool_that_needs_its_frameworks_context_says_how_to_run_it(provider):
+    app("""
+        from pydantic_ai import Agent, RunContext
+
+        agent = Agent("openai-chat:gpt-4o", deps_type=float)
+
+        @agent.tool
+        def fx_rate(ctx: RunContext[float], base: str) -> float:
+            return ctx.deps
+
+        @whichspan.run
+        def answer(question):
+            return agent.run_sync(question, deps=0.0109).output
+    """)
+    trace = record(lambda app: app.answer("What is 1200 EUR?"))
+    assert "replay the whole run with --live fx_rate" in whichspan("replay", trace, "fx_rate").stderr
+    steps = replay(trace, "--live", "fx_rate")["steps"]
+    assert [step["how"] for step in steps if step["name"] == "fx_rate"] == ["live"]

@@ -298,6 +298,7 @@ def _anthropic(turn, model):
 
 def _gemini(turn, model):
     usage = {"promptTokenCount": INPUT_TOKENS, "candidatesTokenCount": OUTPUT_TOKENS}
+    usage["totalTokenCount"] = INPUT_TOKENS + OUTPUT_TOKENS
 
     def answer(parts, is_last):
         candidate = {"content": {"role": "model", "parts": parts}}

@@ -110,7 +110,7 @@ def play(recordings, **labels):
 
     names = {name for recording in recordings for name, _, _ in tool_calls(recording)}
     tools = {name: whichspan.tool(globals()[name]) for name in names}
-    with _model_server(recordings) as url, openai.OpenAI(base_url=url, api_key="unused") as client:
+    with model_server(recordings) as url, openai.OpenAI(base_url=url, api_key="unused") as client:
         for recording in recordings:
             known = {"task": recording["task_id"], "trial": recording["trial"], "reward": recording["reward"]}
             with whichspan.run("airline", conversation=conversation(recording), labels=known | labels):
@@ -135,7 +135,7 @@ def _converse(client, tools, recording):
 
 
 @contextmanager
-def _model_server(recordings):
+def model_server(recordings):
     """Answers a chat request with the recording's next message. The recordings hold no token counts."""
     messages = {conversation(recording): recording["traj"] for recording in recordings}
 

@@ -226,13 +226,11 @@ def _print_steps(replay: Replay) -> None:
     rows: list[tuple[str, Styled, Styled]] = []
     for step in outcome.steps[1:]:
         seen, found = outcome.seen.get(step.span_id), replay.by_step.get(step, [])
-        how = (
-            f"held back ({seen.effect})"
-            if seen and seen.how == "suppressed"
-            else seen.how
-            if seen
-            else "stopped"
-        )
+        how: str = outcome.how(step) or "stopped"
+        if seen and how == "suppressed":
+            how = f"held back ({seen.effect})"
+        elif step.seen_in:
+            how += " (not traced)"
         telling = next(
             (each for each in found if not each.path.startswith("arguments")), found[0] if found else None
         )

@@ -13,10 +13,11 @@ from whichspan.guard import contain
 from whichspan.models.capture import capture_for
 from whichspan.models.content import Content, Sent
 from whichspan.models.dialects import Dialect
-from whichspan.models.record import UNFINISHED, Json, Reply, Request, break_off, read_json
+from whichspan.models.record import CONSTRAINTS, UNFINISHED, Json, Reply, Request, break_off, read_json
 from whichspan.tracing.call import Call, Wholes
 from whichspan.tracing.failure import is_failure
 from whichspan.tracing.runtime import Runtime
+from whichspan.values.cut import cut_json
 from whichspan.values.snapshot import decode, encode
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ class ProviderError(Exception):
 class ModelCall(Call):
     reading: Reading | None = None  # a body that is still being read, and whose end will end the call
     shows_usage = True
-    _body = b""
+    _body = _constraints = b""
     _reply: Reply | None = None
     _was_intercepted = False
     _facts: Json | None = None
@@ -61,6 +62,7 @@ class ModelCall(Call):
             names.PROVIDER: route.provider,
             "server.address": route.server[0],
             "server.port": route.server[1],
+            **route.dialect.attributes,
             **capture.attributes,
         }
         if self.name:
@@ -92,6 +94,11 @@ class ModelCall(Call):
         """The request with its real values. Never for export."""
         groups = self._sent().entries(self._capture.history)
         return self._as_request(*([entry.original for entry in entries] for entries in groups))
+
+    @property
+    def expects_usage(self) -> bool:
+        option = self.route.dialect.stream_usage_option
+        return not (self.route.streams and option) or bool(self._sent().at(option))
 
     def redacted_request(self) -> Request:
         self.run.settle()
@@ -175,6 +182,8 @@ class ModelCall(Call):
             data = encode([None, *facts.values()])
             if redactor.json(data) is not data:
                 facts = {key: _each(fact, redactor.text) for key, fact in facts.items()}
+            if self._capture.shows_messages and (constraints := sent.constraints()):
+                self._constraints = redactor.json(encode(constraints))
             self._facts = facts | reply.usage if self.shows_usage else facts
         except Exception as fault:  # it may run inside another call, when the run catches up
             contain(fault, "recording a model call")
@@ -188,6 +197,10 @@ class ModelCall(Call):
             return
         if capture.shows_messages:
             content.record_request(attributes, wholes, self._request_limit(pipeline))
+        if constraints := self._constraints:
+            if len(constraints) > pipeline.value_limit:
+                wholes[CONSTRAINTS], constraints = [constraints], cut_json(constraints, pipeline.value_limit)
+            attributes[CONSTRAINTS] = constraints.decode()
         if capture.shows_messages or (capture.shows_answer and self.is_outermost):
             content.record_reply(attributes, wholes, pipeline.value_limit)
         if self.run.redactor.version:

@@ -51,6 +51,14 @@ class Sent:
                         found[attribute] = setting
         return found
 
+    def at(self, path: str) -> Any:
+        key = path.partition(".")[0]
+        return dig({key: read_json(bytes(self._members[key]))}, path) if key in self._members else None
+
+    def constraints(self) -> Json:
+        found = ((path, self.at(path)) for path in self._dialect.constraints)
+        return {path: value for path, value in found if value and value != "auto"}
+
     def entries(self, history: History) -> tuple[list[Entry], list[Entry], list[Entry]]:
         """The instructions and the tools, at most one entry each, and the messages."""
         dialect = self._dialect

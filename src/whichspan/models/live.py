@@ -5,6 +5,7 @@ Keys and addresses come from the SDK's usual environment variables, and never fr
 
 import dataclasses
 import functools
+import os
 from collections.abc import Callable
 
 from whichspan.errors import InputError
@@ -19,6 +20,12 @@ from whichspan.models.record import Json, Reply, Request
 Send = Callable[[Json, str | None], Json]
 
 _MEDIA = ("blob", "uri", "file")
+# By client: the provider and the host that it asks, unless this variable names another.
+_HOMES = {
+    "OpenAI": ("openai", "api.openai.com", "OPENAI_BASE_URL"),
+    "Anthropic": ("anthropic", "api.anthropic.com", "ANTHROPIC_BASE_URL"),
+    "Gemini": ("gcp.gemini", "generativelanguage.googleapis.com", "GOOGLE_GEMINI_BASE_URL"),
+}
 
 
 def ask(request: Request, base_url: str | None = None) -> Reply:
@@ -29,7 +36,9 @@ def ask(request: Request, base_url: str | None = None) -> Reply:
         raise InputError(
             "this request held an image or a file, which is not recorded, so it cannot be sent again"
         )
-    dialect, send = _choose(request)
+    dialect, client, send = _choose(request)
+    if client in _HOMES and not base_url:
+        _require_same_recipient(request, *_HOMES[client])
     try:
         return dialect.reply(send(writer_for(dialect).request(request), base_url))
     except ImportError as error:
@@ -42,19 +51,30 @@ def ask(request: Request, base_url: str | None = None) -> Reply:
         raise InputError(f"{request.model} at {request.provider} did not answer: {error}") from None
 
 
-def _choose(request: Request) -> tuple[Dialect, Send]:
+def _require_same_recipient(request: Request, provider: str, host: str, variable: str) -> None:
+    """A prompt that went to a gateway or a local model must not reach the SDK's maker by default."""
+    is_the_same = request.server == host if request.server else request.provider.lower() == provider
+    if not (is_the_same or os.environ.get(variable)):
+        raise InputError(
+            f"this prompt went to {request.server or request.provider}, and would now go to {host}; "
+            f"set {variable} to the address that should get it"
+        )
+
+
+def _choose(request: Request) -> tuple[Dialect, str, Send]:
     provider = request.provider
     if request.operation == "generate_content":
-        return Gemini(), _to_google
+        is_vertex = provider == "gcp.vertex_ai"
+        return Gemini(), "Vertex" if is_vertex else "Gemini", functools.partial(_to_google, is_vertex)
     if provider in ("anthropic", "aws.bedrock", "gcp.vertex_ai"):
         client = {"aws.bedrock": "AnthropicBedrock", "gcp.vertex_ai": "AnthropicVertex"}.get(
             provider, "Anthropic"
         )
-        return AnthropicMessages(), functools.partial(_post, "anthropic", client, "/v1/messages")
+        return AnthropicMessages(), client, functools.partial(_post, "anthropic", client, "/v1/messages")
     client = "AzureOpenAI" if provider == "azure.ai.openai" else "OpenAI"
-    if "previous_response.id" in request.parameters:  # the provider holds the earlier turns
-        return OpenAIResponses(), functools.partial(_post, "openai", client, "/responses")
-    return OpenAIChat(), functools.partial(_post, "openai", client, "/chat/completions")
+    if request.openai_api == "responses" or "previous_response.id" in request.parameters:
+        return OpenAIResponses(), client, functools.partial(_post, "openai", client, "/responses")
+    return OpenAIChat(), client, functools.partial(_post, "openai", client, "/chat/completions")
 
 
 def _post(sdk: str, client_class: str, path: str, body: Json, base_url: str | None) -> Json:
@@ -63,9 +83,9 @@ def _post(sdk: str, client_class: str, path: str, body: Json, base_url: str | No
     return response
 
 
-def _to_google(arguments: Json, base_url: str | None) -> Json:
+def _to_google(is_vertex: bool, arguments: Json, base_url: str | None) -> Json:
     from google import genai
 
-    with genai.Client(http_options={"base_url": base_url}) as client:
+    with genai.Client(vertexai=is_vertex, http_options={"base_url": base_url}) as client:
         response = client.models.generate_content(**arguments)
     return response.model_dump(mode="json", by_alias=True, exclude_none=True)

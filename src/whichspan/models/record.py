@@ -15,6 +15,8 @@ Json = dict[str, Any]
 Message = Json
 Part = Json
 
+CONSTRAINTS = "whichspan.request.constraints"
+OPENAI_API = "openai.api.type"
 UNFINISHED = "incomplete"  # the finish reason of a message whose stream was left before its end
 
 _LONGEST_ENCODED = 256
@@ -33,6 +35,9 @@ class Request:
     system: list[Part] = field(default_factory=list)
     messages: list[Message] = field(default_factory=list)
     tools: list[Json] = field(default_factory=list)
+    constraints: Json = field(default_factory=dict)  # in the provider's own form, by dotted path
+    openai_api: str | None = None
+    server: str | None = None  # the host that was asked
 
 
 @dataclass(slots=True)

@@ -132,7 +132,8 @@ class Answers:
             message = f"the run asks {call.name} for embeddings, which are never recorded."
             raise Stop("parted", message, option=_LIVE_MODELS, key="Let it answer with  live_models: true")
         if match := found.call if choices.any_prompt else found.match:
-            return stand_ins.for_model(self._answer(call, match))
+            with_usage = call.expects_usage or not choices.as_stubs  # some servers send it unasked
+            return stand_ins.for_model(self._answer(call, match), with_usage=with_usage)
         if choices.as_stubs:
             raise Stop(
                 "parted", f"the code asked {call.name}, and no answer is recorded for that.", key=_STUB_IT

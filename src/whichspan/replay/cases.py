@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import UNSET, field
 
+from whichspan import attributes as names
 from whichspan.errors import InputError, PolicyError
 from whichspan.policy.table import Table, read_table
 from whichspan.replay.assertions import Assertion
@@ -41,6 +42,11 @@ _TABLES = {"assert", "turns", "recorded"}
 _KEPT_AS_TYPED = {"input", "result"}  # until the function's own types can say
 
 
+class Usage(Table, frozen=True, kw_only=True):
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
 class Call(Table, frozen=True, kw_only=True):
     tool: str | None = None
     model: str | None = None
@@ -49,6 +55,7 @@ class Call(Table, frozen=True, kw_only=True):
     error: str | None = None
     streamed: bool = False
     effect: str | None = None
+    usage: Usage = field(default_factory=Usage)
 
     def __post_init__(self) -> None:
         if (self.tool is None) == (self.model is None):
@@ -73,7 +80,8 @@ class Call(Table, frozen=True, kw_only=True):
             if said is MISSING
             else [{**each, "role": "assistant"} for each in normalise(settled(messages))]
         )
-        return Recorded("model", self.model or "", MISSING, answer, error)
+        usage = {names.INPUT_TOKENS: self.usage.input_tokens, names.OUTPUT_TOKENS: self.usage.output_tokens}
+        return Recorded("model", self.model or "", MISSING, answer, error, usage=usage)
 
 
 class Turn(Table, frozen=True, kw_only=True):

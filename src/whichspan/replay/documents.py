@@ -15,7 +15,7 @@ def replay_document(replay: Replay, compared: Against | None) -> dict[str, Any]:
         {
             "name": step.name,
             "kind": step.kind,
-            "how": seen.how if (seen := outcome.seen.get(step.span_id)) else None,
+            "how": outcome.how(step),
             "violations": [each.message for each in step.violations],
             "differences": _listed(replay.by_step.get(step, [])),
         }

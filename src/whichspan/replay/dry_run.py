@@ -10,13 +10,15 @@ import tempfile
 import threading
 import time
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import whichspan
 from whichspan.errors import InputError
-from whichspan.replay.answers import Answers, Choices, Seen
+from whichspan.policy import Policy
+from whichspan.policy.schema import for_name
+from whichspan.replay.answers import Answers, Choices, How, Seen
 from whichspan.replay.function import Function
 from whichspan.replay.net import Allowed, Net, scratch_folder
 from whichspan.replay.project import Marked, Project
@@ -54,6 +56,10 @@ class Outcome:
     stops: list[Stop] = field(default_factory=list)
     error: BaseException | None = None
     frames: str = ""  # the project's own lines of the traceback
+
+    def how(self, step: Step) -> How | None:
+        """None if it was stopped. A tool that only a model's messages show has run like any other code."""
+        return seen.how if (seen := self.seen.get(step.span_id)) else "live" if step.seen_in else None
 
     def real_values(self, step: Step) -> dict[str, Any]:
         """As ``step.values()``, before redaction. For assertions only."""
@@ -168,6 +174,7 @@ class DryRun:
         if own is None:
             raise InputError(self.redact(f"{function.name} cannot be called with this input: {error}"))
         self._trace_id = int(own.trace_id, 16)
+        self._stops += untraced_effects(self.stage.policy, steps)
         stops = {
             (text := self.redact(stop.message)): Stop(
                 stop.cause, text, option=self.redact(stop.option), key=self.redact(stop.key)
@@ -182,6 +189,15 @@ class DryRun:
 
     def _intercept(self, call: Call) -> StandIn | None:
         return self._answers(call)
+
+
+def untraced_effects(policy: Policy, steps: Iterable[Step]) -> Iterator[Stop]:
+    """A tool that only a model's messages show runs whatever ``[effects]`` says of it."""
+    for step in steps:
+        for effect in for_name(policy.effects, step.name) if step.seen_in else ():
+            advice = "Decorate it, or list it under [instrument]"
+            message = f"{step.name} has the effect {effect}, but is not traced, so nothing holds it back."
+            yield Stop("refused", message, option=advice, key=advice)
 
 
 def _not_rebuilt(

@@ -44,7 +44,7 @@ class Function:
         """A case may give the value of the one parameter that is still open, without its name."""
         names = [name for name, each in self._parameters.items() if each.kind not in _GATHERING]
         unfilled = [name for name in names if name not in known]
-        required = [name for name in unfilled if self._parameters[name].default is Parameter.empty]
+        required = self.missing_from(known)
         # A mapping holds arguments by name, unless it is plainly the one parameter's own value.
         kind = declared_types(self.target.code).get(required[0], str) if len(required) == 1 else str
         if isinstance(given, dict) and (kind in (str, int, float) or self._takes_any or given.keys() & names):
@@ -52,6 +52,13 @@ class Function:
         if not unfilled:
             raise InputError(f"{self.name} has no parameter left for this input")
         return known | {(required or unfilled)[0]: given}
+
+    def missing_from(self, arguments: dict[str, Any]) -> list[str]:
+        return [
+            name
+            for name, each in self._parameters.items()
+            if name not in arguments and each.kind not in _GATHERING and each.default is Parameter.empty
+        ]
 
     def without_opaque_defaults(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """A default that could not be recorded, such as a client, is still there to be used."""

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from whichspan.conventions import decode_attribute
 from whichspan.errors import InputError
 from whichspan.models.live import ask
-from whichspan.models.record import Request
+from whichspan.models.record import CONSTRAINTS, OPENAI_API, Request
 from whichspan.policy import Policy
 from whichspan.redaction import Redactor
 from whichspan.replay import drift
@@ -15,6 +16,7 @@ from whichspan.replay.stage import hash_key
 from whichspan.replay.yaml_files import settled
 from whichspan.runs.messages import Message, normalise, parts_of, text_of
 from whichspan.runs.model import Step
+from whichspan.runs.step import whole_attribute
 from whichspan.values import markers
 from whichspan.values.paths import MISSING, leaves, parse_embedded
 from whichspan.values.snapshot import decode, encode
@@ -45,7 +47,9 @@ def replay_model(policy: Policy, step: Step, changes: Changes, facts: Sequence[s
     if step.arguments is MISSING and not changes:
         raise InputError(f"the prompt of {step.name} was not recorded; supply its messages with --input FILE")
     known = {"model": recorded.model, "system": recorded.system, "messages": recorded.input_messages}
-    asked = settled(changes.applied_to(known | {"tools": recorded.tools}))
+    has_constraints = CONSTRAINTS in step.attributes
+    constraints = decode_attribute(whole_attribute(step.span, CONSTRAINTS)) if has_constraints else {}
+    asked = settled(changes.applied_to(known | {"tools": recorded.tools, "constraints": constraints}))
     if found := list(placeholders(asked, "arguments")):
         path, marker = found[0]
         how = marker if markers.HIDDEN.fullmatch(marker) else path.removeprefix("arguments.")
@@ -62,6 +66,9 @@ def replay_model(policy: Policy, step: Step, changes: Changes, facts: Sequence[s
         normalise({"content": asked["system"]})[0]["parts"],
         normalise(asked["messages"]),
         asked["tools"],
+        asked["constraints"] if isinstance(asked["constraints"], dict) else {},
+        step.attributes.get(OPENAI_API),
+        step.attributes.get("server.address"),
     )
     real = ask(request).messages
     redactor = Redactor(policy.redact, hash_key(policy)).for_run(1)

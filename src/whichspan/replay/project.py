@@ -83,6 +83,9 @@ class Project:
             raise InputError(f"{reference!r} is not a function that the project marks or lists{hint}")
         return self._only(found, reference, case_file)
 
+    def marks(self, name: str) -> bool:
+        return any(each.name == name for each in self._marked) or any(self._marked_by_call(name))
+
     def has_a_run(self) -> bool:
         return bool(self._runs())
 

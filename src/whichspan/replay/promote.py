@@ -7,6 +7,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+from whichspan import attributes as names
 from whichspan.errors import InputError
 from whichspan.investigate.differences import is_obscured
 from whichspan.investigate.flow import Flow
@@ -24,7 +25,7 @@ from whichspan.replay.inputs import (
 from whichspan.replay.project import Project
 from whichspan.replay.recognise import FOLDER
 from whichspan.replay.recording import Recorded, Recording
-from whichspan.replay.rerun import entry_of, no_function
+from whichspan.replay.rerun import entry_of, no_function, require_effects_traced
 from whichspan.replay.stage import hash_key
 from whichspan.replay.yaml_files import scalar, settled, to_yaml
 from whichspan.runs.messages import text_of
@@ -113,6 +114,8 @@ def draft_case(
     """``runs`` are the turns of a conversation, or just one. With no ``fault``, the answer was right."""
     run = runs[-1]
     entries = [_entry(project, each, fault.step if fault and each is run else None) for each in runs]
+    for entry in entries:
+        require_effects_traced(project, project.policy, entry)
     entry = entries[-1]
     marked = project.for_step(entry.name, entry.function, is_own_store=is_own_store)
     calls = [call for each in entries for call in Recording.beneath(each, {}, has_our_key=False).calls]
@@ -338,4 +341,7 @@ def _recorded(
         written["arguments"] = arguments
     written |= {} if result is MISSING else {"result": result}
     written |= {"error": hide.text(f"{call.error.type}: {call.error.message}")} if call.error else {}
+    if step.model and call.usage:
+        counts = {"input_tokens": names.INPUT_TOKENS, "output_tokens": names.OUTPUT_TOKENS}
+        written["usage"] = {key: call.usage.get(attribute, 0) for key, attribute in counts.items()}
     return written | ({"streamed": True} if call.streamed else {})

@@ -4,9 +4,10 @@ import functools
 import itertools
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from whichspan import attributes as names
 from whichspan.investigate.differences import Difference
 from whichspan.replay.comparison import Comparison
 from whichspan.replay.inputs import exact_value, supplied
@@ -17,6 +18,13 @@ from whichspan.values.snapshot import encode_sorted
 
 # Calls whose arguments are equal are found wherever they are; those that only agree, among this many.
 MAX_LOOK_AHEAD = 100
+_TOKENS = (
+    names.INPUT_TOKENS,
+    names.OUTPUT_TOKENS,
+    names.CACHE_READ_TOKENS,
+    names.CACHE_WRITE_TOKENS,
+    names.REASONING_TOKENS,
+)
 
 Key = tuple[str, str]
 MODELS: Key = ("model", "")  # whichever model was asked, so that a change of model shows as a difference
@@ -31,6 +39,7 @@ class Recorded:
     error: Failure | None = None
     streamed: bool = False
     step: Step | None = None  # where it comes from a trace
+    usage: dict[str, int] = field(default_factory=dict)  # a model's, by attribute name
 
     @classmethod
     def of(cls, step: Step, values: Mapping[str, str]) -> "Recorded":
@@ -41,9 +50,9 @@ class Recorded:
         # A blocked result was recorded, and it is for today's contracts to say whether it passes.
         was_blocked = any(each.blocked for each in step.violations) and result is not MISSING
         error = None if was_blocked else step.error
-        return cls(
-            step.kind, name, supplied(arguments, values), supplied(result, values), error, step.streamed, step
-        )
+        usage = {key: int(count) for key in _TOKENS if (count := str(step.attributes.get(key))).isdecimal()}
+        arguments, result = supplied(arguments, values), supplied(result, values)
+        return cls(step.kind, name, arguments, result, error, step.streamed, step, usage)
 
     @property
     def key(self) -> Key:

@@ -7,12 +7,13 @@ from typing import Any, Literal
 from whichspan import attributes as names
 from whichspan.errors import InputError
 from whichspan.investigate.differences import Difference
+from whichspan.policy import Policy
 from whichspan.policy.schema import name_matches
 from whichspan.policy.table import suggest
 from whichspan.replay.answers import Choices
 from whichspan.replay.assertions import earlier_values
 from whichspan.replay.comparison import Comparison
-from whichspan.replay.dry_run import DryRun, Outcome
+from whichspan.replay.dry_run import DryRun, Outcome, untraced_effects
 from whichspan.replay.function import Function
 from whichspan.replay.inputs import LOST, Changes, exact_value, list_placeholders, placeholders, whole_result
 from whichspan.replay.net import Allowed
@@ -122,6 +123,7 @@ def replay_step(
             raise InputError(
                 f"{step.name} has the effect {effect}, so a replay never runs it; a golden case can allow it"
             )
+        require_effects_traced(project, dry.stage.policy, step)
         arguments = _input(
             step, recorded, function, changes, may_be_hidden=is_whole_run or step.kind == "run"
         )
@@ -131,6 +133,12 @@ def replay_step(
     if marked.kind == "block" and (block := next((s for s in outcome.steps if s.kind == "run"), None)):
         outcome.step, outcome.steps = block, outcome.steps[outcome.steps.index(block) :]
     return _judged(run, step, outcome, recording, replace(options, choices=choices))
+
+
+def require_effects_traced(project: Project, policy: Policy, top: Step) -> None:
+    still_untraced = (step for _, step in top.walk() if step.seen_in and not project.marks(step.name))
+    for stop in untraced_effects(policy, still_untraced):
+        raise InputError(f"{stop.message} {stop.option}")
 
 
 def _judged(run: Run, step: Step, outcome: Outcome, recording: Recording, options: Options) -> Replay:
@@ -213,6 +221,11 @@ def _input(
         raise InputError(
             f"the input of {step.name} is not all there: {list_placeholders(found)}. "
             f"Supply it with --set '{found[0][0].removeprefix('arguments.')}=VALUE' or --input FILE"
+        )
+    if step.call_id and (injected := function.missing_from(arguments)):
+        raise InputError(
+            f"{step.name} needs a value for {injected[0]!r}, which was not recorded. If its framework passes "
+            f"that, replay the whole run with --live {step.name}; otherwise --set '{injected[0]}=VALUE'"
         )
     return arguments
 

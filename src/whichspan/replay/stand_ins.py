@@ -26,7 +26,6 @@ StandIn = Callable[[], Any]
 
 _STANDS_IN = "_whichspan_stands_in"
 _ASYNC_STREAMS = (abc.AsyncIterator, abc.AsyncGenerator, abc.AsyncIterable)
-_TOKENS = (names.INPUT_TOKENS, names.OUTPUT_TOKENS, names.CACHE_READ_TOKENS, names.CACHE_WRITE_TOKENS)
 
 
 def raising(error: BaseException) -> StandIn:
@@ -60,16 +59,13 @@ def for_function(target: Target, recorded: Recorded) -> StandIn:
     return answer
 
 
-def for_model(recorded: Recorded) -> StandIn:
+def for_model(recorded: Recorded, *, with_usage: bool) -> StandIn:
     if recorded.error:
         return raising(exception_like(recorded.error))
-    reply = Reply(settled(recorded.result), recorded.name)
+    reply = Reply(settled(recorded.result), recorded.name, usage=recorded.usage if with_usage else {})
     if step := recorded.step:
         reply.id = step.attributes.get(names.RESPONSE_ID)
         reply.model = step.attributes.get(names.RESPONSE_MODEL, reply.model)
-        reply.usage = {
-            key: int(step.attributes[key]) for key in _TOKENS if str(step.attributes.get(key)).isdecimal()
-        }
     return lambda: copy.copy(reply)
 
 

@@ -27,8 +27,12 @@ class Dialect:
     operation: ClassVar[str] = "chat"
     messages_key: ClassVar[str] = "messages"
     system_key: ClassVar[str] = ""
+    attributes: ClassVar[Mapping[str, str]] = {}  # on each of its spans
     # Dotted paths in the request, and the attribute that each becomes.
     settings: ClassVar[Mapping[str, str]] = {}
+    # Dotted paths of what dictates the answer's form. The conventions have no place for these.
+    constraints: ClassVar[tuple[str, ...]] = ()
+    stream_usage_option: ClassVar[str] = ""  # where a stream has usage only on request
 
     def system(self, wire: Any) -> list[Part]:
         raise NotImplementedError

@@ -45,6 +45,7 @@ class AnthropicMessages(Dialect):
     name = "anthropic_messages"
     system_key = "system"
     settings = _SETTINGS
+    constraints = ("output_config.format", "tool_choice")
 
     def system(self, wire: Any) -> list[Part]:
         return _parts(wire)

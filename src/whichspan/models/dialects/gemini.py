@@ -42,6 +42,12 @@ class Gemini(Dialect):
     messages_key = "contents"
     system_key = "systemInstruction"
     settings = _SETTINGS
+    constraints = (
+        "generationConfig.responseMimeType",
+        "generationConfig.responseSchema",
+        "generationConfig.responseJsonSchema",
+        "toolConfig.functionCallingConfig",
+    )
 
     def system(self, wire: Json) -> list[Part]:
         return _parts(wire)

@@ -38,6 +38,8 @@ _TEXTS = ("content", "refusal", "reasoning_content", "reasoning")
 class OpenAIChat(Dialect):
     name = "openai_chat"
     settings = _SETTINGS
+    constraints = ("response_format", "tool_choice")
+    stream_usage_option = "stream_options.include_usage"
 
     def message(self, wire: Json) -> Message:
         role, content = wire["role"], wire.get("content")

@@ -16,6 +16,7 @@ _USAGE = {
     names.CACHE_WRITE_TOKENS: ("input_tokens_details.cache_write_tokens",),
     names.REASONING_TOKENS: ("output_tokens_details.reasoning_tokens",),
 }
+_ATTRIBUTES = {record.OPENAI_API: "responses"}
 _SETTINGS = {
     "temperature": "gen_ai.request.temperature",
     "top_p": "gen_ai.request.top_p",
@@ -37,6 +38,8 @@ class OpenAIResponses(Dialect):
     messages_key = "input"
     system_key = "instructions"
     settings = _SETTINGS
+    attributes = _ATTRIBUTES
+    constraints = ("text.format", "tool_choice")
 
     def system(self, wire: Any) -> list[Part]:
         return content_parts(wire)

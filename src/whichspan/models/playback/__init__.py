@@ -61,16 +61,19 @@ def finish_reason(message: Message, translations: Mapping[str, str]) -> str:
 
 
 def settings(request: Request, dialect: Dialect) -> Json:
-    """The request's parameters, where the dialect has a place for them."""
-    wire: Json = {}
+    """The request's parameters and constraints, where the dialect has a place for them."""
+    by_path = {path: value for path, value in request.constraints.items() if path in dialect.constraints}
     for attribute, path in {attribute: path for path, attribute in dialect.settings.items()}.items():
         name = attribute.removeprefix("gen_ai.request.")
         if name != attribute and name in request.parameters:
-            *outer, key = path.split(".")
-            holder = wire
-            for level in outer:
-                holder = holder.setdefault(level, {})
-            holder[key] = request.parameters[name]
+            by_path[path] = request.parameters[name]
+    wire: Json = {}
+    for path, value in by_path.items():
+        *outer, key = path.split(".")
+        holder = wire
+        for level in outer:
+            holder = holder.setdefault(level, {})
+        holder[key] = value
     return wire
 
 

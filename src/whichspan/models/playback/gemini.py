@@ -23,7 +23,8 @@ def events(response: Json) -> list[Json]:
 
 def request(request: Request) -> Json:
     """The arguments of the SDK's ``generate_content``."""
-    config = playback.settings(request, Gemini()).get("generationConfig", {})
+    config = playback.settings(request, Gemini())
+    config |= config.pop("generationConfig", {})
     if request.system:
         config["systemInstruction"] = said(request.system)
     if functions := playback.functions(request):

@@ -24,7 +24,7 @@ def events(response: Json) -> list[Json]:
         deltas = [delta, *({"tool_calls": [call]} for call in calls)]
         chunks += [head | {"choices": [at | {"delta": each}]} for each in deltas]
         chunks.append(head | {"choices": [at | {"delta": {}, "finish_reason": choice["finish_reason"]}]})
-    # A recording has usage only if the app asked for it, and so expects this chunk without choices.
+    # A reply has usage only if the app asked for it, and so expects this chunk without choices.
     return chunks + [head | {"choices": [], "usage": response["usage"]}] * bool(response["usage"])
 
 
