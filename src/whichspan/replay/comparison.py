@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from whichspan.investigate.differences import Difference, differences, spell
+from whichspan.replay.langchain_messages import without_fresh_parts
 from whichspan.values import markers
 from whichspan.values.paths import parse_embedded
 
@@ -43,6 +44,7 @@ class Comparison:
         self._is_foreign = is_foreign
 
     def differences(self, before: Any, after: Any, path: str = "result") -> list[Difference]:
+        before, after = without_fresh_parts(before), without_fresh_parts(after)
         return list(differences(before, self._reconciled(before, after), path))
 
     def _reconciled(self, before: Any, after: Any) -> Any:

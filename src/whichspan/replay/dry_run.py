@@ -20,6 +20,7 @@ from whichspan.policy import Policy
 from whichspan.policy.schema import for_name
 from whichspan.replay.answers import Answers, Choices, How, Seen
 from whichspan.replay.function import Function
+from whichspan.replay.langchain_messages import without_fresh_parts
 from whichspan.replay.net import Allowed, Net, scratch_folder
 from whichspan.replay.project import Marked, Project
 from whichspan.replay.rebuild import declared_types
@@ -67,7 +68,7 @@ class Outcome:
         if not isinstance(call, FunctionCall):
             return step.values()
         frozen = zip(("arguments", "result"), call.unredacted(), strict=True)
-        return {root: decode(data) for root, data in frozen if data}
+        return {root: without_fresh_parts(decode(data)) for root, data in frozen if data}
 
 
 class DryRun:

@@ -114,6 +114,8 @@ def _target(marked: Marked, module: ModuleType) -> Target:
             return target
     if marked.kind == "block" and inspect.isroutine(found):
         return Target("step", found.__name__, getattr(found, "__func__", found))
+    if marked.kind == "node" and inspect.isfunction(found):
+        return Target("step", marked.name, found)
     if marked.kind == "tool":  # a framework's, which is traced only when the framework calls it
         inner = (getattr(found, name, None) for name in ("func", "coroutine", "fn", "__wrapped__"))
         if function := next(filter(inspect.isfunction, [found, *inner]), None):

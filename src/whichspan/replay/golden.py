@@ -20,6 +20,7 @@ from whichspan.replay.comparison import in_words
 from whichspan.replay.dry_run import DryRun, Outcome
 from whichspan.replay.function import Function
 from whichspan.replay.inputs import LOST, list_placeholders, placeholders, whole_result
+from whichspan.replay.langchain_messages import without_fresh_parts
 from whichspan.replay.net import Allowed
 from whichspan.replay.project import Project
 from whichspan.replay.recording import Recording
@@ -177,4 +178,5 @@ def _allowed(keys: CaseTables, project: Path) -> Allowed:
 
 
 def _given(step: Step) -> Any:
-    return without_pseudonyms({"raised": str(step.error)} if step.result is MISSING else whole_result(step))
+    given = {"raised": str(step.error)} if step.result is MISSING else whole_result(step)
+    return without_pseudonyms(without_fresh_parts(given))

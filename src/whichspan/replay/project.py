@@ -18,13 +18,15 @@ from whichspan.policy import Policy
 from whichspan.policy.table import suggest
 
 _KINDS = ("tool", "step", "run")
+_ADD_NODE = re.compile(r"""\.add_node\(\s*(?:["']([^"']+)["']\s*,\s*)?(?:\w+\.)*(\w+)\s*[,)]""")
 
 
 @dataclass(frozen=True)
 class Marked:
     """Where a tool, step or run is defined. ``kind`` is None if only importing the file can tell.
 
-    The kind "block" is a plain function around one ``with whichspan.run(...)``.
+    The kind "block" is a plain function around one ``with whichspan.run(...)``, and "node" one that
+    a graph is given by ``add_node``.
     """
 
     name: str
@@ -47,7 +49,7 @@ class Project:
 
     def for_step(self, name: str, claimed: str | None, *, is_own_store: bool) -> Marked:
         """``claimed`` is the trace's word on the function. From elsewhere, it only picks among equals."""
-        found = [each for each in self._marked if each.name == name]
+        found = [each for each in self._marked if each.name == name] or list(self._nodes(name))
         exact = [each for each in found if claimed in self._spellings(each)]
         if not exact and claimed and is_own_store and (own := self._as_claimed(name, claimed)):
             return own
@@ -72,9 +74,11 @@ class Project:
         module, _, function = reference.rpartition(":")
         if not module:
             found = [each for each in self._marked if reference in (each.name, each.qualified_name)]
-            found = found or list(self._marked_by_call(reference))
+            found = found or [*self._marked_by_call(reference), *self._nodes(reference)]
         else:
-            found = [each for each in self._marked if f"{module}.{function}" in self._spellings(each)]
+            meant = f"{module}.{function}"
+            found = [each for each in self._marked if meant in self._spellings(each)]
+            found = found or [each for each in self._nodes() if meant in self._spellings(each)]
             if not found and (own := self._as_claimed(function, f"{module}.{function}", b"whichspan")):
                 return own
         if not found:
@@ -164,6 +168,20 @@ class Project:
             is_marked = any(_mark(caller, source) for caller in callers)
             if is_marked and any(each.name == name for each in definitions_in(file)):
                 yield Marked(name, None, file, self._module_name(file), name)
+
+    def _nodes(self, name: str | None = None) -> Iterator[Marked]:
+        """Each is defined beside its graph, or in a module that the graph's file names."""
+        for graph in self._survey.files:
+            source = _source(graph).decode(errors="replace")
+            for given, function in _ADD_NODE.findall(source):
+                if name not in (None, given or function):
+                    continue
+                words = set(re.findall(r"\w+", source))
+                named = (file for file in self._survey.files if file.stem in words)
+                for file in (graph, *named):
+                    if any(each.qualified_name == function for each in definitions_in(file)):
+                        yield Marked(given or function, "node", file, self._module_name(file), function)
+                        break
 
     def _as_claimed(self, name: str, claimed: str, mentioning: bytes = b"") -> Marked | None:
         """For a mark that reading the source does not show, and for an installed package."""

@@ -22,6 +22,7 @@ from whichspan.replay.inputs import (
     placeholders,
     whole_result,
 )
+from whichspan.replay.langchain_messages import without_fresh_parts
 from whichspan.replay.project import Project
 from whichspan.replay.recognise import FOLDER
 from whichspan.replay.recording import Recorded, Recording
@@ -217,7 +218,7 @@ def _incident(run: Run, entry: Step, fault: Fault, hide: _Hider) -> dict[str, An
         fault.symptom or (str(entry.error) if entry.error else "The answer was wrong.")
     )
     if entry.result is not MISSING:
-        incident["answer"] = hide.value(entry, "result")
+        incident["answer"] = without_fresh_parts(hide.value(entry, "result"))
     if step := fault.step:
         incident |= {"step": hide.text(step.name), "path": hide.text(fault.path)}
         if (value := _at(step, fault.path, hide)) is not MISSING:
@@ -229,7 +230,8 @@ def _incident(run: Run, entry: Step, fault: Fault, hide: _Hider) -> dict[str, An
 
 def _at(step: Step, path: str, hide: _Hider) -> Any:
     parsed = parse_path(path)
-    found = [value for _, value in parsed.find(hide.value(step, parsed.root), recorded=True)]
+    whole = without_fresh_parts(hide.value(step, parsed.root))
+    found = [value for _, value in parsed.find(whole, recorded=True)]
     if not found or any(isinstance(value, Special) for value in found):
         return MISSING
     if step.streamed and path == "result" and isinstance(whole_result(step), str):

@@ -21,6 +21,7 @@ from fractions import Fraction
 from pathlib import PurePath
 from typing import Any
 
+from whichspan.replay.langchain_messages import is_message, with_messages
 from whichspan.replay.yaml_files import Bare, settled
 from whichspan.values import markers
 from whichspan.values.objects import fields_reader
@@ -74,7 +75,9 @@ def _build(value: Any, kind: Any) -> Any:
         return _build(value, parameters[0])
     if not isinstance(origin, type) or origin in (Any, object):
         alias = getattr(origin, "__supertype__", None) or getattr(origin, "__value__", None)
-        return _build(value, alias) if alias else settled(value)
+        return _build(value, alias) if alias else with_messages(settled(value))
+    if is_message(value) and origin.__module__.startswith("langchain_core.messages"):
+        return with_messages(settled(value))
     if list(fields := getattr(origin, "model_fields", ())) == ["root"] and not _has_keys(value, fields):
         value = {"root": value}
     if isinstance(value, dict):
