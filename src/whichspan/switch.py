@@ -5,11 +5,10 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from inspect import Parameter
 
 from opentelemetry.trace import TracerProvider
 
-from whichspan.definitions.importer import Importer, unmatched_pattern
+from whichspan.definitions.importer import Importer, unmatched_pattern, unwrapped_pattern
 from whichspan.definitions.unmatched import unmatched_names
 from whichspan.export import outbox
 from whichspan.export.echo import echo_from_environment
@@ -19,6 +18,7 @@ from whichspan.policy.load import blocking_is_off
 from whichspan.tracing import runtime as process
 from whichspan.tracing import target, threads
 from whichspan.tracing.adapters import Adapters
+from whichspan.tracing.call import interrupt_open_calls
 from whichspan.tracing.pipeline import Pipelines
 from whichspan.tracing.runtime import Runtime
 
@@ -38,7 +38,7 @@ class _Installation:
     def install(self) -> None:
         process.current = self.runtime
         if self.runtime.pipelines:
-            outbox.install_exit_hooks()
+            outbox.install_exit_hooks(interrupt_open_calls)
         threads.follow_threads()
         self.importer.install()
         self.adapters.install()
@@ -77,6 +77,8 @@ class _Installation:
                 for pattern in missed:
                     if not survey.listed_by(pattern):
                         warn_once(unmatched_pattern(pattern))
+                    elif survey.has_run(pattern):
+                        warn_once(unwrapped_pattern(pattern))
             if known := self._known():
                 for problem in unmatched_names(runtime.policy, known):
                     warn_once(problem)
@@ -90,9 +92,8 @@ class _Installation:
         foreign = pipelines.current().contracts.tools_seen if pipelines else ()
         known: dict[str, set[str] | None] = dict.fromkeys((*target.declared_names, *foreign))
         for each in list(target.targets):
-            parameters = each.signature.parameters
-            if all(parameter.kind is not Parameter.VAR_KEYWORD for parameter in parameters.values()):
-                known.update((name, set(parameters) | (known.get(name) or set())) for name in each.names)
+            if (parameters := each.parameter_names) is not None:
+                known.update((name, parameters | (known.get(name) or set())) for name in each.names)
         return known
 
 

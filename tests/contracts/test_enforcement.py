@@ -1,5 +1,6 @@
 import json
 import pickle
+import threading
 
 import pytest
 from opentelemetry.trace import StatusCode
@@ -234,3 +235,117 @@ def test_the_processor_marks_other_instrumentations_spans(convention, wiring):
     assert "whichspan.violation" not in good.attributes
     assert bad.attributes["whichspan.violation.value"] == "0.0109"
     assert bad.status.status_code is StatusCode.ERROR
+
+
+@pytest.mark.parametrize("form", ["", "async "])
+def test_the_apps_retry_decorator_does_not_repeat_a_blocked_effect(form):
+    wait = "await " if form else ""
+    script = f"""
+        import asyncio, functools
+        def retry(function):
+            @functools.wraps(function)
+            {form}def again(*args):
+                for _ in range(3):
+                    try:
+                        return {wait}function(*args)
+                    except Exception as error:
+                        last = error
+                print(type(last).__name__)
+            return again
+        @retry
+        {form}def pay(amount):
+            print("paid", amount)
+        async def main():
+            {wait}pay(5)
+            {wait}pay(5)
+        asyncio.run(main())
+    """
+    policy = """
+        instrument.tools = ["app:pay"]
+        effects.pay = "payment"
+        contract = [{tool = "pay", type = "string"}]
+    """
+    write({"app.py": script, "whichspan.toml": policy})
+    assert execute("whichspan", "run", "app.py").stdout == "paid 5\nContractViolation\n" * 2
+
+
+def test_a_cached_step_offers_its_values_to_every_run():
+    script = """
+        import functools
+        @functools.lru_cache(maxsize=8)
+        def retrieve():
+            return ["refunds"]
+        def cite(id):
+            print(id)
+        def answer():
+            cite(retrieve()[0])
+        answer()
+        answer()
+        print(retrieve.cache_info().hits)
+    """
+    policy = """
+        instrument = {runs = ["app:answer"], tools = ["app:*"]}
+        contract = [{tool = "cite", path = "arguments.id", comes_from = "retrieve:result[*]"}]
+    """
+    write({"app.py": script, "whichspan.toml": policy})
+    assert execute("whichspan", "run", "app.py").stdout.split() == ["refunds", "refunds", "1"]
+
+
+def test_a_tool_outside_any_run_looks_back_over_the_process():
+    traced()
+    cite = whichspan.tool(lambda id: id, contract=Contract(path="arguments.id", comes_from="search:result"))
+    whichspan.tool(lambda: ["refunds"], name="search")()
+    assert cite("refunds") == "refunds"
+    with pytest.raises(ContractViolation):
+        cite("retention")
+
+
+def test_a_check_in_the_running_script_does_not_run_the_script_again():
+    script = "print('started')\ndef sane(rate): return rate > 1\ndef fx_rate(): return 91.8\nprint(fx_rate())"
+    policy = 'instrument.tools = ["app:fx_rate"]\ncontract = [{tool = "fx_rate", check = "app:sane"}]'
+    write({"app.py": script, "whichspan.toml": policy})
+    assert execute("whichspan", "run", "app.py").stdout.split() == ["started", "91.8"]
+
+
+def test_a_condition_sees_the_arguments_as_they_were_passed():
+    @whichspan.tool(contract=Contract(min=1, when={"arguments.options.quote": "INR"}))
+    def rate(options):
+        options.pop("quote")
+        return 0.0109
+
+    with pytest.raises(ContractViolation):
+        rate({"quote": "INR"})
+
+
+def test_a_contract_that_can_never_apply_is_reported(caplog):
+    whichspan.tool(lambda base: 1, name="rate", contract=Contract(min=1, when={"arguments.bsae": "EUR"}))
+    with whichspan.run("quote", contract=Contract(min=1)):
+        pass
+    assert "'arguments.bsae' matches no parameter of rate" in caplog.text
+    assert "set_result() was not called" in caplog.text
+
+
+def test_a_violation_crosses_processes_even_if_its_value_cannot():
+    with pytest.raises(ContractViolation) as raised:
+        whichspan.tool(lambda: {"lock": threading.Lock()}, contract=Contract(min=1))()
+    assert pickle.loads(pickle.dumps(raised.value)).value == {"lock": "[object:_thread.lock]"}
+
+
+def test_two_objects_of_one_class_are_each_checked():
+    app = traced({"contract": [{"tool": "ask", "path": "arguments.depth", "max": 1}]})
+
+    class Desk:
+        def ask(self, depth):
+            return depth if depth > 1 else inner(depth + 1)
+
+    outer, inner = whichspan.tool(Desk().ask), whichspan.tool(Desk().ask)
+    with pytest.raises(ContractViolation):
+        outer(1)
+    assert len(app.spans) == 2
+
+
+def test_a_block_does_not_swallow_a_run_of_the_same_name():
+    traced()
+    quote = whichspan.run(lambda: 0, name="quote", contract=Contract(min=1))
+    with whichspan.run("quote"), pytest.raises(ContractViolation):
+        quote()

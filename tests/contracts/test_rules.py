@@ -1,8 +1,12 @@
+import contextlib
 import dataclasses
+import enum
+import sqlite3
 from decimal import Decimal
 from fractions import Fraction
 
 import numpy
+import pydantic
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -169,3 +173,59 @@ def test_a_recording_is_judged_as_the_live_value_was(value, keys):
 @given(any_values, CONTRACTS)
 def test_no_value_makes_a_contract_raise_anything_else(value, keys):
     assert all(path.startswith("result") for _, path in broken(value, **keys))
+
+
+@dataclasses.dataclass
+class Account:
+    balance: int = dataclasses.field(repr=False)
+
+
+class Tier(enum.Enum):
+    GOLD = "gold"
+
+
+def a_row():
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        database.row_factory = sqlite3.Row
+        return database.execute("select 91.8 as rate").fetchone()
+
+
+@pytest.mark.parametrize(
+    ("value", "keys"),
+    [
+        (Account(5), {"schema": {"properties": {"balance": {"type": "integer"}}}}),
+        (Account(5), {"equals": {"balance": 5}}),
+        (Account(5), {"path": "result[*]", "min": 1}),
+        ([0] * 200_001, {"schema": {"items": {"type": "integer"}}}),
+        (pydantic.RootModel[list[int]]([1, 2]), {"type": "array", "order": "ascending"}),
+        (pydantic.RootModel[float](91.8), {"min": 1}),
+        (pydantic.SecretStr("T-204"), {"matches": "^T-"}),
+        (a_row(), {"required": ["rate"]}),
+        (a_row(), {"path": "result.rate", "min": 1}),
+        ({"EUR": 91.8}.values(), {"path": "result[*]", "min": 1}),
+        ({Tier.GOLD: 5}, {"path": "result.gold", "min": 1}),
+        (numpy.array(91.8), {"min": 1}),
+        (250.0, {"type": "integer"}),
+        ('{"fee": NaN, "note": "NaN", "eta": 3}', {"path": "result.eta", "min": 1}),
+        (Decimal("0.5"), {"schema": {"multipleOf": 0.25}}),
+    ],
+)
+def test_a_good_value_passes_however_it_is_recorded(value, keys):
+    assert not broken(value, **keys)
+
+
+@pytest.mark.parametrize(
+    ("value", "keys"),
+    [
+        (float("nan"), {"type": "string"}),
+        (Decimal("NaN"), {"type": "number"}),
+        (float("nan"), {"schema": {"type": "string"}}),
+        (float("nan"), {"matches": r"^\w+$"}),
+        (object(), {"type": "string"}),
+        (2.5, {"type": "integer"}),
+        (object(), {"equals": object()}),
+        ("soon", {"schema": {"type": "string", "format": "date"}}),
+    ],
+)
+def test_a_bad_value_is_not_excused_by_how_it_is_recorded(value, keys):
+    assert broken(value, **keys)

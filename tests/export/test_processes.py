@@ -60,7 +60,8 @@ def run(code, sink=None, **options):
 
 
 def numbers(spans):
-    return sorted(int(span.attributes["whichspan.result"]) for span in spans)
+    finished = [span for span in spans if "whichspan.interrupted" not in span.attributes]
+    return sorted(int(span.attributes["whichspan.result"]) for span in finished)
 
 
 def waiting():

@@ -215,3 +215,39 @@ def test_a_command_that_cannot_be_traced_is_refused(command, message):
     done = execute("whichspan", "run", *command)
     assert done.returncode == 2
     assert message in done.stderr
+
+
+@pytest.mark.parametrize("variable", ["OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT", "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"])
+def test_a_setting_that_the_sdk_refuses_does_not_leave_the_app_unguarded(variable):
+    write({"app.py": "print('started')"})
+    done = execute("whichspan", "run", "app.py", **{variable: "many"})
+    assert (done.returncode, done.stdout) == (2, "")
+    assert variable in done.stderr
+
+
+def test_a_file_that_is_loaded_by_its_path_is_wrapped():
+    script = """
+        import importlib.util
+        spec = importlib.util.spec_from_file_location("plugin_7", "tools.py")
+        module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        module.TOOLS["fx_rate"]("EUR")
+    """
+    write({"tools.py": TOOLS, "app.py": script, "whichspan.toml": policy("tools:fx_rate")})
+    assert "ContractViolation" in execute("whichspan", "run", "app.py").stderr
+
+
+def test_a_file_that_was_run_without_a_loader_is_reported():
+    loader = "exec(compile(open('tools.py').read(), 'tools.py', 'exec'))"
+    write({"tools.py": TOOLS, "app.py": loader, "whichspan.toml": policy("tools:fx_rate")})
+    assert "'tools:fx_rate' was run by exec()" in execute("whichspan", "run", "app.py").stderr
+
+
+def test_calls_that_are_open_at_sigterm_are_saved():
+    script = "import time\ndef fx_rate(base):\n    print(flush=True)\n    time.sleep(100)\nfx_rate('EUR')"
+    write({"app.py": script, "whichspan.toml": policy("app:fx_rate")})
+    with subprocess.Popen([program("whichspan"), "run", "app.py"], stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.terminate()
+    (run,) = stored_runs()
+    assert (process.returncode, run.tools[0].arguments) == (-signal.SIGTERM, {"base": "EUR"})

@@ -1,3 +1,4 @@
+import asyncio
 import collections
 import contextlib
 import random
@@ -211,3 +212,22 @@ def test_a_pipeline_wired_by_hand_keeps_violations_errors_and_nothing_else():
         *[(name, "violation") for name in ("before", "lookup", "violating")],
         *[(name, "error") for name in ("before", "lookup", "failing")],
     ]
+
+
+@pytest.mark.parametrize("ending", ["fails", "asks to keep", "succeeds"])
+def test_a_finished_run_waits_for_the_end_of_its_request(ending):
+    app = traced({"sample": {"rate": 0}})
+    with app.tracer.start_as_current_span("GET /") as request:
+        task()
+        if ending == "fails":
+            request.set_status(trace.StatusCode.ERROR)
+        elif ending == "asks to keep":
+            whichspan.keep("user complained")
+    assert len(app.named("task") + app.named("note")) == (0 if ending == "succeeds" else 3)
+
+
+def test_a_run_that_a_timeout_cancels_is_kept():
+    app = traced({"sample": {"rate": 0}})
+    with pytest.raises(TimeoutError):
+        asyncio.run(asyncio.wait_for(whichspan.run(asyncio.sleep)(60), 0.01))
+    assert app.one("sleep").attributes["whichspan.kept"] == "interrupted"

@@ -9,6 +9,7 @@ import inspect
 import io
 import pickle
 import sys
+import types
 import warnings
 
 import pytest
@@ -19,9 +20,9 @@ from hypothesis import strategies as st
 from opentelemetry import trace
 
 import whichspan
-from tests.support.tracing import arguments_of, execute, result_of, traced, write
+from tests.support.tracing import arguments_of, execute, result_of, stored_runs, traced, write
 from tests.support.values import any_values
-from whichspan.tracing import function_call
+from whichspan.tracing import function_call, runtime
 from whichspan.values.snapshot import decode, snapshot
 
 
@@ -306,7 +307,7 @@ def test_recursion_makes_a_span_for_each_call():
 
 def test_a_fault_of_ours_is_contained_and_the_contract_still_holds(monkeypatch, caplog):
     traced()
-    monkeypatch.setattr(function_call, "snapshot", lambda value: {}["tr0ub4dor"])
+    monkeypatch.setattr(function_call, "snapshot", lambda *_: {}["tr0ub4dor"])
     with pytest.raises(KeyError):
         decorated("EUR")
     monkeypatch.delenv("WHICHSPAN_STRICT")
@@ -395,3 +396,32 @@ def test_types_survive_the_decorators(checker):
     errors = [line for line in execute(checker, *options, "typed.py").stdout.splitlines() if "error:" in line]
     assert len(errors) == 1, errors
     assert "typed.py:17" in errors[0]
+
+
+def test_a_generator_based_coroutine_can_still_be_awaited():
+    app = traced()
+
+    @whichspan.tool
+    @types.coroutine
+    def rate():
+        yield
+        return 91.8
+
+    async def main():
+        return await rate()
+
+    assert asyncio.run(main()) == result_of(app.one("rate")) == 91.8
+
+
+def test_a_plain_functions_first_parameter_may_be_named_cls():
+    app = traced()
+    whichspan.tool(lambda cls, seat: None, name="book")("economy", "4A")
+    assert arguments_of(app.one("book")) == {"cls": "economy", "seat": "4A"}
+
+
+def test_a_span_that_cannot_be_echoed_is_exported_all_the_same(monkeypatch):
+    monkeypatch.delenv("WHICHSPAN_STRICT")
+    whichspan.instrument({})
+    runtime.current.observers.append(lambda *_: 1 / 0)
+    whichspan.tool(lambda: 1, name="rate")()
+    assert [run.name for run in stored_runs()] == ["rate"]

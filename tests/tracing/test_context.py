@@ -1,6 +1,7 @@
 """Each span has its own run as parent."""
 
 import asyncio
+import contextlib
 import contextvars
 import gc
 import queue
@@ -12,7 +13,7 @@ from multiprocessing.pool import ThreadPool
 import pytest
 
 import whichspan
-from tests.support.tracing import arguments_of, traced
+from tests.support.tracing import arguments_of, execute, result_of, stored_runs, traced, write
 from whichspan.tracing.call import current_call
 
 
@@ -117,3 +118,75 @@ def test_uninstrument_puts_threads_back():
     traced()
     whichspan.uninstrument()
     assert (type(threading.Thread.start), type(ThreadPoolExecutor.submit)) == tuple(map(type, before))
+
+
+def respond(owner):
+    with whichspan.run("respond", input={"owner": owner}):
+        for _ in range(2):
+            yield work(owner)
+
+
+def test_blocks_in_generators_that_take_turns_stay_apart():
+    app = traced()
+    streams = [respond("a"), respond("b")]
+    for _ in range(3):
+        for stream in streams:
+            next(stream, None)
+    assert parents_match(app, 4)
+    assert [span.parent for span in app.named("respond")] == [None, None]
+    assert current_call() is None
+
+
+def test_a_block_in_a_generator_is_found_again_under_a_new_context():
+    app, stream = traced(), respond("a")
+    for _ in range(3):
+        contextvars.copy_context().run(next, stream, None)
+    assert parents_match(app, 2)
+
+
+def test_a_context_manager_of_the_apps_may_hold_a_block_open():
+    app = traced()
+
+    @contextlib.contextmanager
+    def job(owner):
+        with whichspan.run("job", input={"owner": owner}):
+            yield
+
+    with job("a"), job("b"):
+        work("b")
+    assert parents_match(app, 1)
+    assert len({span.context.trace_id for span in app.spans}) == 1
+
+
+def test_one_declared_run_may_be_entered_by_many_tasks_at_once():
+    app, quote = traced(), whichspan.run("quote", input="text")
+
+    async def task(owner):
+        async with quote:
+            await asyncio.sleep(0)
+            quote.set_result(work(owner))
+            return quote.trace_id
+
+    async def main():
+        return await asyncio.gather(*map(task, range(3)))
+
+    trace_ids = asyncio.run(main())
+    answers = {f"{span.context.trace_id:032x}": result_of(span) for span in app.named("quote")}
+    assert [answers[each] for each in trace_ids] == [0, 1, 2]
+
+
+def test_a_worker_forked_inside_one_run_does_not_put_all_its_jobs_there():
+    script = """
+        import multiprocessing, whichspan
+        whichspan.instrument()
+        @whichspan.tool
+        def work(job): return job
+        with whichspan.run("first"):
+            pool = multiprocessing.get_context("fork").Pool(1)
+        pool.map(work, [1, 2])
+        pool.close()
+        pool.join()
+    """
+    write({"app.py": script})
+    execute("python", "app.py")
+    assert sorted(run.name for run in stored_runs()) == ["first", "work", "work"]

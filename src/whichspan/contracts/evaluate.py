@@ -1,5 +1,6 @@
 """The one evaluator, for live calls, other instrumentations' spans and recorded runs."""
 
+import contextlib
 import functools
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -12,7 +13,8 @@ from whichspan.values import markers
 from whichspan.values.kinds import comparable
 from whichspan.values.paths import EVERY, MISSING, UNKNOWN, ValuePath, as_container, extend_path, parse_path
 
-Values = Mapping[str, Any]  # "arguments" and "result"; UNKNOWN for one that was not recorded
+# "arguments" and "result", UNKNOWN if not recorded; and what ``Checker.pin`` gave before the call.
+Values = Mapping[str, Any]
 
 _NOTHING_EARLIER: Earlier = {}
 
@@ -94,9 +96,7 @@ class _Clause:
         applies: bool | None = True
         for path, wanted in self.conditions:
             path = _for_item(path, values) if item else path
-            found = [
-                value for _, value in path.find(values[path.root], recorded=recorded) if value is not MISSING
-            ]
+            found = values[path.text] if path.parts and path.text in values else _at(path, values, recorded)
             accepted = set(map(comparable, [wanted, *wanted] if isinstance(wanted, list) else [wanted]))
             if any(value is not UNKNOWN and comparable(value) in accepted for value in found):
                 continue
@@ -131,6 +131,16 @@ class Checker:
         clauses = [_Clause(contract) for contract in self.contracts]
         self.before = [clause for clause in clauses if not clause.needs_result]
         self.after = [clause for clause in clauses if clause.needs_result]
+        conditions = (path for clause in self.after for path, _ in clause.conditions)
+        self.changeable = [path for path in conditions if path.root == "arguments" and path.parts[1:]]
+
+    def pin(self, arguments: Any) -> dict[str, Any]:
+        """What conditions find inside the arguments now, before the tool can change it."""
+        pinned = {}
+        for path in self.changeable:
+            with contextlib.suppress(Exception):  # it is tried again, and reported, with the result
+                pinned[path.text] = _at(path, {"arguments": arguments}, recorded=False)
+        return pinned
 
     def check(
         self,
@@ -165,7 +175,7 @@ class Checker:
 
 def offered_values(path: ValuePath, value: Any, *, recorded: bool = False) -> set[Hashable] | None:
     """What a step's value offers to later ``comes_from`` rules; None if part of that was not recorded."""
-    found = [item for _, item in path.find(value, recorded=recorded) if item is not MISSING]
+    found = _at(path, {path.root: value}, recorded)
     found += [member for item in found if isinstance(item, list | tuple | set | frozenset) for member in item]
     # A pseudonym is equal for equal values, so it can still be followed.
     lost = (markers.MASK, markers.CUT)
@@ -174,6 +184,10 @@ def offered_values(path: ValuePath, value: Any, *, recorded: bool = False) -> se
     ):
         return None
     return set(map(comparable, found))
+
+
+def _at(path: ValuePath, values: Values, recorded: bool) -> list[Any]:
+    return [value for _, value in path.find(values[path.root], recorded=recorded) if value is not MISSING]
 
 
 def _apply(rule: Rule, value: Any, earlier: Earlier) -> Iterable[Problem]:

@@ -4,7 +4,6 @@ import inspect
 import itertools
 import math
 import numbers
-import pkgutil
 from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 from decimal import Decimal
 from fractions import Fraction
@@ -15,12 +14,14 @@ import msgspec
 from whichspan.guard import warn_once
 from whichspan.policy.contract import Contract
 from whichspan.policy.patterns import compile_pattern
+from whichspan.policy.references import resolve
 from whichspan.values.canonical import canonical_text
 from whichspan.values.cut import cut_text
 from whichspan.values.kinds import comparable, json_type
+from whichspan.values.objects import unboxed
 from whichspan.values.paths import Part, as_container
-from whichspan.values.plain import Walk
-from whichspan.values.snapshot import decode, snapshot
+from whichspan.values.plain import ContractWalk, key_text
+from whichspan.values.snapshot import snapshot
 
 MAX_PROBLEMS = 100
 
@@ -77,7 +78,7 @@ def _range(contract: Contract) -> Rule:
     def rule(value: Any, _earlier: Earlier) -> Sequence[Problem]:
         if type(value) is float and low <= value <= high and value - value == 0:
             return ()
-        number = _finite_number(value)
+        number = _finite_number(unboxed(value))
         if number is None:
             return not_a_number
         least, most = (low, high) if isinstance(number, float) else exact_bounds
@@ -87,6 +88,8 @@ def _range(contract: Contract) -> Rule:
 
 
 def _finite_number(value: Any) -> Any:
+    if type(value).__module__ == "numpy" and not value.ndim:
+        value = value[()]
     if isinstance(value, bool):
         return None
     if isinstance(value, int | numbers.Integral):
@@ -107,7 +110,9 @@ def _type(contract: Contract) -> Rule:
     expected = "a value of type " + " or ".join(names)
 
     def rule(value: Any, _earlier: Earlier) -> Sequence[Problem]:
-        return () if json_type(value) in allowed else [Problem("type", expected)]
+        kind = json_type(value)
+        is_whole = kind == "number" and "integer" in allowed and int(number := unboxed(value)) == number
+        return () if kind in allowed or is_whole else [Problem("type", expected)]
 
     return rule
 
@@ -120,7 +125,7 @@ def _required(contract: Contract) -> Rule:
         container = as_container(value)
         if not isinstance(container, Mapping):
             return [Problem("required", f"an object with {expected}")]
-        keys = {key if type(key) is str else canonical_text(Walk().plain(key)) for key in container}
+        keys = set(map(key_text, container))
         missing = [key for key in required if key not in keys]
         extra = sorted(keys.difference(required)) if contract.exact else []
         if not missing and not extra:
@@ -148,7 +153,7 @@ def _matches(contract: Contract) -> Rule:
     problem = [Problem("matches", f"text that matches {contract.matches}")]
 
     def rule(value: Any, _earlier: Earlier) -> Sequence[Problem]:
-        text = value if isinstance(value, str) else Walk().plain(value)
+        text = value if isinstance(value, str) else ContractWalk().plain(value)
         pattern = compile_pattern(contract.matches)  # from a cache that a forked child fills anew
         return () if isinstance(text, str) and pattern.search(text.encode(errors="replace")) else problem
 
@@ -178,19 +183,30 @@ def _comes_from(contract: Contract) -> Rule:
     return rule
 
 
+class _SchemaWalk(ContractWalk):
+    """jsonschema cannot compare a Decimal with the floats in a schema."""
+
+    def plain(self, value: Any, depth: int = 0) -> Any:
+        plain = super().plain(value, depth)
+        if type(plain) is Decimal:
+            return int(plain) if plain.as_tuple().exponent == 0 else float(plain)
+        return plain
+
+
 def _schema(contract: Contract) -> Rule:
     import jsonschema
     import referencing
 
     schema = contract.schema or {}
     # An empty registry, or a "$ref" would be fetched over the network from inside a call.
-    validator = jsonschema.validators.validator_for(schema)(schema, registry=referencing.Registry())
+    draft = jsonschema.validators.validator_for(schema)
+    validator = draft(schema, registry=referencing.Registry(), format_checker=draft.FORMAT_CHECKER)
     wants_text = "string" in str(schema.get("type", ""))
 
     def rule(value: Any, _earlier: Earlier) -> Sequence[Problem]:
         if isinstance(value, str) and not wants_text:
             value = value if (embedded := as_container(value)) is None else embedded
-        errors = itertools.islice(validator.iter_errors(decode(snapshot(value))), MAX_PROBLEMS)
+        errors = itertools.islice(validator.iter_errors(_SchemaWalk().plain(value)), MAX_PROBLEMS)
         return [
             Problem(
                 "schema",
@@ -214,7 +230,7 @@ def _check(contract: Contract) -> Rule:
         if isinstance(check, str):
             try:
                 # Only now: at start-up, the app's own modules may not be importable yet.
-                check = pkgutil.resolve_name(check)
+                check = resolve(check)
             except Exception as error:
                 warn_once(f"the check {name} cannot be imported ({type(error).__name__})")
                 return [Problem("check", f"{expected}, which cannot be imported")]

@@ -1,12 +1,14 @@
 """The import hook. Patching a module after its import would miss ``from x import y`` and tables of tools."""
 
 import ast
+import importlib.util
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
+from typing import Any
 
 import wrapt
 
@@ -15,6 +17,7 @@ from whichspan.definitions.patterns import Pattern, is_glob, names_of_file, patt
 from whichspan.definitions.source import add_wrappers, make_script
 from whichspan.guard import warn_once
 from whichspan.policy import Policy
+from whichspan.tracing.patches import Patches
 
 
 class Importer:
@@ -22,18 +25,21 @@ class Importer:
         self.patterns = patterns_of(policy.instrument)
         self.matched: set[Pattern] = set()
         self._project = policy.folder
+        self._patches = Patches()
 
     def install(self) -> None:
         if not self.patterns:
             return
         sys.meta_path.insert(0, self)
         sys.path_hooks.insert(0, self._claim_script)
+        self._patches.wrap(importlib.util, "spec_from_file_location", self._claim_file)
         for name, module in list(sys.modules.items()):
             file = getattr(module, "__file__", None) if name == "__main__" or self._covering([name]) else None
             if file and name != "__mp_main__":
                 self._patch(module, self._script_names(file) if name == "__main__" else [name], file)
 
     def uninstall(self) -> None:
+        self._patches.undo()
         if self in sys.meta_path:
             sys.meta_path.remove(self)
             sys.path_hooks.remove(self._claim_script)
@@ -78,6 +84,17 @@ class Importer:
         if patterns := self._covering(names, file):
             patch_loaded(module, patterns, self.matched)
 
+    def _claim_file(self, make_spec: Callable[..., Any], _instance: None, args: Any, kwargs: Any) -> Any:
+        """Servers and plug-in systems load a file by its path, under a name of their own choosing."""
+        spec = make_spec(*args, **kwargs)
+        if spec and type(spec.loader) is SourceFileLoader:
+            file = os.fspath(spec.loader.path)
+            if patterns := self._covering(
+                [spec.name, *names_of_file(Path(file).absolute(), self._project)], file
+            ):
+                spec.loader = _Loader(spec.name, file, self, patterns)
+        return spec
+
     def _claim_script(self, path: str) -> "_Script":
         """Python offers the path hooks the script that it is about to run, in case it is a zip file."""
         patterns = (
@@ -92,6 +109,13 @@ def unmatched_pattern(pattern: Pattern) -> str:
     return f"[instrument] {pattern.kind}s: {pattern.text!r} matches no function"
 
 
+def unwrapped_pattern(pattern: Pattern) -> str:
+    return (
+        f"[instrument] {pattern.kind}s: {pattern.text!r} was run by exec(), not imported, so it was "
+        "neither traced nor checked; import it by name, or decorate it"
+    )
+
+
 class _Script:
     def __init__(self, loader: "_Loader") -> None:
         self._loader = loader
@@ -100,7 +124,8 @@ class _Script:
         path = self._loader.path
         if name != "__main__":
             return None
-        if sys.path[0] == path:  # as for a zip file, where a script would have its folder
+        is_main = os.path.abspath(sys.argv[0]) == os.path.abspath(path)  # runpy tidies up after itself
+        if is_main and sys.path[0] == path:  # as for a zip file, where a script would have its folder
             sys.path[:1] = [] if sys.flags.safe_path else [os.path.dirname(os.path.realpath(path))]
         return ModuleSpec(name, self._loader, origin=path)
 

@@ -9,6 +9,7 @@ from whichspan.definitions.patterns import Pattern
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 _ACCESSORS = {"property", "cached_property", "setter", "deleter", "overload"}
+_CACHES = {"cache", "lru_cache"}
 
 
 class Definition(NamedTuple):
@@ -70,7 +71,11 @@ def add_wrappers(tree: ast.Module, patterns: list[Pattern]) -> set[Pattern]:
         module = "__import__('whichspan.definitions.wrapping', fromlist=['listed'])"
         wrapper = f"{module}.listed({meant_by[0].kind!r}, {None if name == '__call__' else name!r})"
         if isinstance(statement, Function):
-            statement.decorator_list.append(_placed(wrapper, statement).value)  # type: ignore[attr-defined]
+            # Around a cache, though, or the answers that come from it would be in no run but the first.
+            decorators = definition.decorators
+            while decorators and decorators[-1].removeprefix("functools.") in _CACHES:
+                decorators.pop()
+            statement.decorator_list.insert(len(decorators), _placed(wrapper, statement).value)  # type: ignore[attr-defined]
         else:
             after = definition.block.index(statement) + 1
             definition.block.insert(after, _placed(f"{name} = {wrapper}({name})", statement))

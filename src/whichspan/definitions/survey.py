@@ -2,11 +2,13 @@
 
 import ast
 import functools
+import gc
 import importlib.util
 import os
 from collections.abc import Iterator
 from importlib.machinery import PathFinder
 from pathlib import Path
+from types import FunctionType
 
 from whichspan.definitions.patterns import Pattern, is_glob, names_of_file
 from whichspan.definitions.source import Definition, Function, definitions
@@ -21,12 +23,21 @@ class Survey:
         self._project = project
 
     def listed_by(self, pattern: Pattern) -> list[Definition]:
+        files = sorted(self._covered(pattern))
+        return [found for file in files for found in definitions_in(file) if found.is_meant_by(pattern)]
+
+    def has_run(self, pattern: Pattern) -> bool:
+        """Whether this process holds such a function, as it does after an ``exec`` of its file."""
+        files = self._covered(pattern)
+        codes = (each.__code__ for each in gc.get_objects() if type(each) is FunctionType)
+        named = {code.co_filename for code in codes if pattern.selects(code.co_qualname)}
+        return pattern.module != "__main__" and any(Path(name).absolute() in files for name in named)
+
+    def _covered(self, pattern: Pattern) -> set[Path]:
         files = {file for file in self.files if pattern.covers(self._names(file))}
         if not is_glob(pattern.module) and (installed := installed_file(pattern.module)):
             files.add(installed)
-        return [
-            found for file in sorted(files) for found in definitions_in(file) if found.is_meant_by(pattern)
-        ]
+        return files
 
     def decorated(self) -> Iterator[tuple[str, Definition]]:
         """Functions that whichspan or a framework marks as tools, steps or runs, with the name they get."""

@@ -31,9 +31,9 @@ def unmatched_names(policy: Policy, known: Known) -> Iterator[str]:
         elif None not in found:
             parameters = set().union(*filter(None, found))
             for path in map(parse_path, paths):
-                first = path.parts[0] if path.root == "arguments" and path.parts else None
-                if isinstance(first, str) and first not in parameters:
-                    yield f"{table}: {path.text!r} matches no parameter of {glob}{_hint(first, parameters)}"
+                if path.names_no_parameter_of(parameters):
+                    hint = _hint(str(path.parts[0]), parameters)
+                    yield f"{table}: {path.text!r} matches no parameter of {glob}{hint}"
 
 
 def _paths_of(contract: Contract) -> tuple[str, ...]:

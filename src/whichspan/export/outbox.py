@@ -270,6 +270,7 @@ def _redactor_for(policy: Policy) -> "Redactor":
 
 _outboxes: dict[Destinations, Outbox] = {}
 _inherited: list[object] = []
+_end_spans: Callable[[], None] | None = None
 
 
 def outbox_for(policy: Policy, destinations: Destinations) -> Outbox:
@@ -293,11 +294,17 @@ def close_all() -> None:
     _hooks.uninstall()
 
 
-def install_exit_hooks() -> None:
+def install_exit_hooks(end_spans: Callable[[], None] | None = None) -> None:
+    """``end_spans`` is called first, for the spans that are still open."""
+    global _end_spans
+    _end_spans = end_spans or _end_spans
     _hooks.install()
 
 
 def _finish_all() -> None:
+    # In a signal handler, this thread may be holding the lock of one of those spans.
+    if _end_spans and (ender := start_thread("exit", _end_spans)):
+        ender.join(_EXIT_PATIENCE / 2)
     for outbox in list(_outboxes.values()):
         outbox.finish()
 

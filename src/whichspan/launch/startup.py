@@ -14,8 +14,9 @@ def instrument_or_exit() -> None:
     """Both launchers would swallow an exception here, and run the app with no policy."""
     try:
         whichspan.instrument(announce=ANNOUNCED not in os.environ)
-    except whichspan.PolicyError as error:
-        print(f"whichspan: {error}", file=sys.stderr, flush=True)
+    except Exception as error:
+        cause = "" if isinstance(error, whichspan.PolicyError) else f"cannot start: {type(error).__name__}: "
+        print(f"whichspan: {cause}{error}", file=sys.stderr, flush=True)
         os._exit(2)
     os.environ[ANNOUNCED] = "1"
 

@@ -1,6 +1,5 @@
 """What a tool, step or run promises about one of its values."""
 
-import math
 from decimal import Decimal
 from typing import Any, Literal, get_args
 
@@ -8,6 +7,7 @@ import msgspec
 
 from whichspan.errors import PolicyError
 from whichspan.policy.patterns import compile_pattern
+from whichspan.policy.references import is_reference
 from whichspan.policy.table import Table, suggest
 from whichspan.values.paths import ValuePath, extend_path, parse_path
 
@@ -24,6 +24,7 @@ _PYTHON_SPELLINGS = {
     "None": "null",
     "NoneType": "null",
 }
+_SCHEMA_MODIFIERS = ("additionalItems", "maxContains", "minContains", "unevaluatedProperties", "$defs")
 _RULE_KEYS = ("min", "max", "type", "required", "one_of", "matches", "order", "comes_from", "schema", "check")
 
 
@@ -109,7 +110,7 @@ class Contract(Table, frozen=True, kw_only=True, omit_defaults=True, repr_omit_d
     def _check_range(self) -> None:
         for key, bound in (("min", self.min), ("max", self.max)):
             is_number = isinstance(bound, int | float | Decimal) and not isinstance(bound, bool)
-            if bound is not None and (not is_number or math.isnan(bound)):
+            if bound is not None and (not is_number or Decimal(bound).is_nan()):
                 raise PolicyError(f"{key} = {bound!r} should be a number, without quotes")
         if self.min is not None and self.max is not None and self.min > self.max:
             raise PolicyError(f"min = {self.min} is above max = {self.max}, so nothing could pass")
@@ -124,15 +125,24 @@ class Contract(Table, frozen=True, kw_only=True, omit_defaults=True, repr_omit_d
             raise PolicyError('order should be "ascending", "descending" or a list of the expected values')
 
 
-def is_reference(text: Any) -> bool:
-    parts = text.split(":") if isinstance(text, str) else []
-    return len(parts) == 2 and all(name.isidentifier() for part in parts for name in part.split("."))
-
-
 def _check_schema(schema: dict[str, Any]) -> None:
-    import jsonschema
+    import difflib
 
+    import jsonschema
+    from referencing.jsonschema import DRAFT202012
+
+    if not isinstance(schema.get("$schema", ""), str):
+        raise PolicyError("the schema's $schema should be the address of a JSON Schema draft")
+    validator = jsonschema.validators.validator_for(schema)
     try:
-        jsonschema.validators.validator_for(schema).check_schema(schema)
+        validator.check_schema(schema)
     except jsonschema.SchemaError as error:
         raise PolicyError(f"schema is not valid JSON Schema at {error.json_path}: {error.message}") from None
+    # JSON Schema passes over keywords that it does not know, so a misspelt one would check nothing.
+    parts = [DRAFT202012.create_resource(schema)]
+    for part in parts:
+        parts += part.subresources()
+        for word in part.contents if isinstance(part.contents, dict) else ():
+            near = difflib.get_close_matches(word, [*validator.VALIDATORS, *_SCHEMA_MODIFIERS], 1, 0.8)
+            if near and near[0] != word:
+                raise PolicyError(f"schema has an unknown keyword {word!r}; did you mean {near[0]!r}?")

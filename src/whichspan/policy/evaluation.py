@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, field
 
 from whichspan.errors import PolicyError
-from whichspan.policy.contract import Contract, is_reference
+from whichspan.policy.contract import Contract
 from whichspan.policy.patterns import compile_pattern
+from whichspan.policy.references import is_reference
 from whichspan.policy.table import Table, suggest
 from whichspan.policy.units import check_url, parse_duration
 

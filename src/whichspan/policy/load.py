@@ -35,7 +35,7 @@ def load_policy(source: PolicySource = None) -> Policy:
         tables,
         file=file,
         folder=folder,
-        store_dir=Path(store_dir).expanduser().absolute(),
+        store_dir=Path(os.path.expanduser(store_dir)).absolute(),
         from_argument=isinstance(source, Mapping),
     )
 
@@ -56,7 +56,7 @@ def _locate(given: str | os.PathLike[str] | None) -> Path | None:
     named = given or os.environ.get("WHICHSPAN_POLICY")
     if not named:
         return _nearest(FILE_NAME)
-    file = Path(named).expanduser().absolute()
+    file = Path(os.path.expanduser(named)).absolute()
     if not file.exists():
         raise PolicyError(f"{file}: no such policy file" + ("" if given else " (named by WHICHSPAN_POLICY)"))
     return file

@@ -64,6 +64,8 @@ def _explain(problem: str, schema: type, place: str) -> str:
         return f"unknown value {invalid[1]!r}; {suggest(invalid[1], values)}"
     if missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
         return f"the key {missing[1]!r} is missing"
+    if problem == "Expected `array`, got `object`" and place.isidentifier():
+        return f"expected a list of tables; write [[{place}]], with two brackets"
     if problem.startswith("Expected `"):
         return "e" + re.sub(r"`(.*?)`", _plain_type_names, problem[1:])
     return problem

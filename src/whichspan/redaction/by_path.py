@@ -1,12 +1,12 @@
 """Hides what ``[redact.paths]`` names."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
 from whichspan.redaction.embedded import Embedded, may_be_json
 from whichspan.redaction.hiding import Hider
-from whichspan.values.paths import Part, Special, parse_path
+from whichspan.values.paths import EVERY, Part, Special, ValuePath, parse_path
 
 _ENVELOPES = {"arguments": ("kwargs", "inputs"), "result": ("output",)}
 
@@ -24,12 +24,23 @@ class Paths:
 
     def through_envelopes(self) -> "Paths":
         """The same, and also inside the objects that other tracers put around arguments and results."""
+        return self._also(lambda path: [(envelope, *path.parts) for envelope in _ENVELOPES[path.root]])
+
+    def through_items(self) -> "Paths":
+        """For the list of a generator's items, where ``result.notes`` means each item's."""
+        return self._also(lambda path: [(EVERY, *path.parts)] if path.root == "result" else [])
+
+    def for_one_item(self) -> "Paths":
+        """For one of a generator's items, which ``result[*].notes`` reaches as well."""
+        return self._also(
+            lambda path: [path.parts[1:]] if path.root == "result" and path.parts[:1] == (EVERY,) else []
+        )
+
+    def _also(self, spellings: Callable[[ValuePath], list[tuple[Part, ...]]]) -> "Paths":
         wider = Paths((), self._matched)
         wider.roots = self.roots
         wider._entries = self._entries + [
-            (entry, replace(path, parts=(envelope, *path.parts)))
-            for entry, path in self._entries
-            for envelope in _ENVELOPES[path.root]
+            (entry, replace(path, parts=parts)) for entry, path in self._entries for parts in spellings(path)
         ]
         return wider
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from whichspan.values.paths import quote_not_finite
 from whichspan.values.snapshot import encode
 
 # Fractions stay as they were written: 1.10 and long decimals must survive the round trip.
@@ -20,7 +21,7 @@ class Embedded:
         self.node = node
         self.place = place
         self._text: str = node[place]
-        self.holder = [decode_exactly(self._text)]
+        self.holder = [decode_exactly(quote_not_finite(self._text))]
         self._before = encode(self.holder[0])
 
     @classmethod

@@ -10,7 +10,12 @@ Binder = Callable[..., dict[str, Any]]
 
 _ANYTHING = inspect.signature(lambda *args, **kwargs: None)
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
-_RECEIVERS = ("self", "cls")
+
+
+class Unsure(dict[str, Any]):
+    """Too few arguments for the signature. A decorator supplies the rest, and may put them first."""
+
+    others: dict[str, str]  # by a value's name here: the parameter that it would then go to
 
 
 def signature_of(function: Any) -> inspect.Signature:
@@ -25,7 +30,7 @@ def signature_of(function: Any) -> inspect.Signature:
         return _ANYTHING
 
 
-def binder(signature: inspect.Signature) -> Binder:
+def binder(signature: inspect.Signature, is_method: bool) -> Binder:
     """A function with this signature that returns its arguments, defaults included and ``self`` left out.
 
     Python's own argument passing does the work, ten times faster than ``Signature.bind``.
@@ -34,7 +39,9 @@ def binder(signature: inspect.Signature) -> Binder:
     bare = signature.replace(
         parameters=[Parameter(each.name, each.kind) for each in parameters], return_annotation=Parameter.empty
     )
-    named = [each.name for each in _without_receiver(parameters) if each.kind is not Parameter.VAR_KEYWORD]
+    named = [each.name for each in parameters if each.kind is not Parameter.VAR_KEYWORD]
+    if named and _is_receiver(named[0], is_method):
+        del named[0]
     entries = [f"{name!r}: {name}" for name in named]
     if parameters and parameters[-1].kind is Parameter.VAR_KEYWORD:
         # The names come again at the end, since a keyword may repeat that of a positional-only parameter.
@@ -48,15 +55,18 @@ def binder(signature: inspect.Signature) -> Binder:
 
 
 def bind_loosely(
-    signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]
+    signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any], is_method: bool = True
 ) -> dict[str, Any]:
     """For a call that does not fit the signature, as when another decorator supplies an argument."""
-    positional = [each.name for each in signature.parameters.values() if each.kind in _POSITIONAL]
-    named = dict(zip(positional, args, strict=False))
-    if positional and positional[0] in _RECEIVERS:
-        named.pop(positional[0], None)
-    return named | kwargs
+    positional = [each for each in signature.parameters.values() if each.kind in _POSITIONAL]
+    if positional and _is_receiver(positional[0].name, is_method):
+        positional, args = positional[1:], args[1:]
+    names = [each.name for each in positional if each.name not in kwargs]
+    unfilled = sum(each.default is Parameter.empty for each in positional if each.name in names[len(args) :])
+    named = Unsure(dict(zip(names, args, strict=False)) | kwargs)
+    named.others = dict(zip(names[: len(args)], names[unfilled:], strict=False))
+    return named if unfilled and args else dict(named)
 
 
-def _without_receiver(parameters: list[Parameter]) -> list[Parameter]:
-    return parameters[1:] if parameters and parameters[0].name in _RECEIVERS else parameters
+def _is_receiver(name: str, is_method: bool) -> bool:
+    return name == "self" or (name == "cls" and is_method)

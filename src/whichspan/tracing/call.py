@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import os
 from time import time_ns
 from types import TracebackType
 from typing import Any, Self
+from weakref import ref
 
 from opentelemetry.context import Context, attach, get_current
 from opentelemetry.trace import INVALID_SPAN, Span, SpanContext, SpanKind
 
 from whichspan import attributes as names
+from whichspan.contracts.violation import ContractViolation
 from whichspan.guard import contain
 from whichspan.sampling.held import sampled_copy
 from whichspan.tracing import failure
-from whichspan.tracing.run_state import RunState
+from whichspan.tracing.blocks import current_context
+from whichspan.tracing.run_state import RunState, unfinished
 from whichspan.tracing.runtime import CALL_KEY, Runtime
 from whichspan.tracing.sdk import FLAGS, SPAN_KEY, OwnSpan, set_in_new_context
 
@@ -23,7 +27,26 @@ _NO_CONTEXT = Context()
 
 
 def current_call() -> Call | None:
-    return get_current().get(CALL_KEY)  # type: ignore[return-value]
+    return current_context().get(CALL_KEY)  # type: ignore[return-value]
+
+
+def interrupt_open_calls() -> None:
+    """The process is ending, and a span that never ends is never sent."""
+    for run in [each() for each in list(unfinished)]:
+        for call in reversed(list(run.open if run else ())):
+            call.end(failure.ProcessExit())
+
+
+def _leave_the_parents_runs() -> None:
+    """A pool's worker is forked inside one run, and goes on to serve others."""
+    unfinished.clear()
+    context = get_current()
+    if CALL_KEY in context:
+        attach(Context({key: value for key, value in context.items() if key not in (CALL_KEY, SPAN_KEY)}))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_the_parents_runs)
 
 
 def _join_or_begin_run(runtime: Runtime, request: Span | None) -> RunState:
@@ -45,6 +68,8 @@ class Call:
     size = 0  # bytes of frozen values
     shows_text = True  # whether an exception's message may be recorded
     is_outermost = False
+    is_the_run = False  # outermost, and not merely one of the calls under a request
+    entered_from: Context | None = None  # for a ``with`` block
     ended = False
 
     def __init__(
@@ -58,7 +83,7 @@ class Call:
         kind: SpanKind = SpanKind.INTERNAL,
     ) -> None:
         """``attributes`` becomes the call's own. Anything put there must already be redacted."""
-        outer = get_current() if parent is None else parent
+        outer = current_context() if parent is None else parent
         caller: Any = outer.get(CALL_KEY)
         above: Any = outer.get(SPAN_KEY)
         if caller is None or caller.run.runtime is not runtime or (declares_run and caller.run_is_over()):
@@ -66,6 +91,7 @@ class Call:
                 above, outer = None, Context({**outer, SPAN_KEY: None})
             run = _join_or_begin_run(runtime, None if declares_run else above)
             self.is_outermost = True
+            self.is_the_run = not run.enclosed
         else:
             run = caller.run
             if not run.visible:
@@ -78,8 +104,12 @@ class Call:
         if run.visible:
             set_in_new_context(context, SPAN_KEY, self.span)
         run.open[self] = None
-        if runtime.watchdog and len(run.open) == 1:
-            run.watch()
+        if len(run.open) == 1 and run.pipeline:
+            unfinished.add(ref(run))
+            if runtime.watchdog:
+                run.watch()
+            if above and not run.sampled and self.is_the_run and run.pipeline.joined and above.is_recording():
+                run.pipeline.enclosed.add_declared(above.get_span_context().trace_id, run)
 
     def _start_span(self, name: str, kind: SpanKind, above: Span | None, outer: Context) -> OwnSpan:
         run = self.run
@@ -102,15 +132,17 @@ class Call:
         """Add the redacted values, cut to ``run.pipeline.value_limit``, and the whole of each cut one."""
 
     def __enter__(self) -> Self:
-        self._outer = get_current()
+        self.entered_from = get_current()
         attach(self.context)
         return self
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: TracebackType | None) -> None:
         # A block may span a generator's yield and end in another context, where a token cannot be reset.
-        if current_call() is self:
-            attach(self._outer)
-        del self._outer
+        if get_current().get(CALL_KEY) is self:
+            outer: Any = self.entered_from
+            while (block := outer.get(CALL_KEY)) and block.ended and block.entered_from is not None:
+                outer = block.entered_from
+            attach(outer)
         self.end(error)
 
     def end(self, error: BaseException | None = None) -> None:
@@ -125,8 +157,13 @@ class Call:
             if run.pipeline:
                 if error is not None:
                     self._record_error(error)
-                if not run.open and run.runtime.watchdog:
-                    run.watch()
+                if self.span.was_renamed:
+                    run.settle()
+                    self.span.update_name(run.redactor.text(self.span.name))
+                if not run.open:
+                    unfinished.discard(ref(run))
+                    if run.runtime.watchdog:
+                        run.watch()
                 if run.sampled:
                     self.ship(ended_ns)
                 else:
@@ -142,21 +179,31 @@ class Call:
         assert run.pipeline
         if not failure.is_failure(error):
             self.attributes[names.INTERRUPTED] = type(error).__name__
+            if self.is_outermost and failure.cuts_short(error):
+                run.keep_for("errors", "interrupted")
             return
         self.attributes[names.ERROR_TYPE] = failure.type_name(error)
         run.keep_for("errors", "error")
         run.settle()
+        if not (self.shows_text or isinstance(error, ContractViolation)):
+            for call in list(run.open):  # the exception goes on through these
+                call.shows_text = False
         failure.record_failure(
             self.span, error, run.redactor.text, run.pipeline.value_limit, with_text=self.shows_text
         )
 
     def _hold(self, ended_ns: int) -> None:
         self.span.end_unheard(ended_ns)
-        if observers := self.run.runtime.observers:
-            described = self._described()
-            for observe in observers:
-                observe(self.span, *described)
+        if self.run.runtime.observers:
+            self._show(*self._described())
         self.run.hold(self, self.size)
+
+    def _show(self, attributes: dict[str, Any], wholes: Wholes) -> None:
+        for observe in self.run.runtime.observers:
+            try:
+                observe(self.span, attributes, wholes)
+            except Exception as fault:  # the span is exported all the same
+                contain(fault, "showing a span")
 
     def _described(self) -> tuple[dict[str, Any], Wholes]:
         run = self.run
@@ -186,8 +233,8 @@ class Call:
                 span.end(ended_ns)
             else:  # our own exporter takes the attributes as they are, without the SDK's checks
                 span.end_unheard(ended_ns)
-            for observe in run.runtime.observers:
-                observe(span, attributes, wholes)
+            if run.runtime.observers:
+                self._show(attributes, wholes)
         elif pipeline.joined:
             pipeline.spans.processor.on_end(sampled_copy(span, attributes))
         if pipeline.outbox:

@@ -1,12 +1,15 @@
 """``@tool``, ``@step`` and ``run``."""
 
 import functools
+import sys
 from collections.abc import Callable, Iterable, Mapping
-from types import TracebackType
+from dataclasses import dataclass
+from types import FrameType, TracebackType
 from typing import Any, Self, TypeVar, overload
 
-from whichspan.guard import contain, flag
+from whichspan.guard import contain, flag, warn_once
 from whichspan.policy import Contract
+from whichspan.tracing import blocks
 from whichspan.tracing.function_call import FunctionCall, begin
 from whichspan.tracing.notes import add_notes, label_notes
 from whichspan.tracing.target import Kind, Target
@@ -63,7 +66,7 @@ def run(
     contract: Contracts = None,
     conversation: object = None,
     labels: Mapping[str, object] | None = None,
-    input: Mapping[str, object] | None = None,
+    input: object = None,
 ) -> "Run": ...
 def run(
     function: Any = None,
@@ -73,69 +76,101 @@ def run(
     contract: Contracts = None,
     conversation: object = None,
     labels: Mapping[str, object] | None = None,
-    input: Mapping[str, object] | None = None,
+    input: object = None,
 ) -> Any:
     """Trace one task from start to end, as a decorator or a ``with`` block."""
     if isinstance(function, str):
         function, name = None, function
-    declared = Run(name, _listed(contract), label_notes(labels, conversation), input)
+    arguments = dict(input) if isinstance(input, Mapping) else None if input is None else {"input": input}
+    declared = Run(name, _listed(contract), label_notes(labels, conversation), arguments)
     return declared if function is None else declared(function)
+
+
+@dataclass(slots=True, eq=False)
+class _Entry:
+    """One use of a block. The same ``Run`` may be in use by several threads or tasks."""
+
+    frame: FrameType
+    call: FunctionCall | None
+    has_result: bool = False
 
 
 class Run:
     """A run that has been declared. Decorate a function with it, or enter it."""
-
-    trace_id: str | None = None  # inside and after the block, when spans are being made
 
     def __init__(
         self,
         name: str | None,
         contracts: tuple[Contract, ...],
         notes: dict[str, Any],
-        arguments: Mapping[str, object] | None,
+        arguments: dict[str, object] | None,
     ) -> None:
         self._name = name
         self._contracts = contracts
         self._notes = notes
         self._arguments = arguments
-        self._call: FunctionCall | None = None
+        self._entries: list[_Entry] = []
+        self._last_trace_id = 0
+
+    @property
+    def trace_id(self) -> str | None:
+        """Inside and after the block, when spans are being made."""
+        call = self._entries and self._entry().call
+        number = call.span.get_span_context().trace_id if call else self._last_trace_id
+        return f"{number:032x}" if number else None
 
     def __call__(self, function: F) -> F:
         return _decorate(function, "run", self._name, {"contracts": self._contracts, "notes": self._notes})  # type: ignore[no-any-return]
 
     def __enter__(self) -> Self:
-        name = self._name or "run"
-        if self._contracts and flag("WHICHSPAN_DISABLED"):
-            return self
-        target = Target("run", name, contracts=self._contracts) if self._contracts else _block(name)
-        self._call = call = begin(target, None if self._arguments is None else dict(self._arguments))
+        return self._enter(sys._getframe(1))
+
+    async def __aenter__(self) -> Self:
+        return self._enter(sys._getframe(1))
+
+    def _enter(self, frame: FrameType) -> Self:
+        name, call = self._name or "run", None
+        is_generator = blocks.is_generator(frame)
+        if not (self._contracts and flag("WHICHSPAN_DISABLED")):
+            target = Target("run", name, contracts=self._contracts) if self._contracts else _block(name)
+            parent = blocks.outside_suspended_blocks(blocks.current_context()) if is_generator else None
+            call = begin(target, self._arguments, parent)
+        self._entries.append(_Entry(frame, call))
         if call:
             call.__enter__()
+            if is_generator:
+                blocks.opened(frame, call)
             try:
                 add_notes(call.run, self._notes)
             except Exception as fault:
                 contain(fault, "recording a run's labels")
-            if call.run.pipeline:
-                self.trace_id = f"{call.span.context.trace_id:032x}"
         return self
 
     def set_result(self, result: object) -> None:
         """Record the block's answer, and check the run's contracts on it."""
-        if self._call:
-            self._call.take_result(result)
+        if self._entries and (entry := self._entry()).call:
+            entry.has_result = True
+            entry.call.take_result(result)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        call, self._call = self._call, None
-        if call:
+        entry = self._entry()
+        self._entries.remove(entry)
+        if call := entry.call:
+            blocks.closed(entry.frame, call)
+            self._last_trace_id = call.span.get_span_context().trace_id
+            if call.checker.after and error is None and not entry.has_result:
+                warn_once(f"{call.name} has a contract on its result, but set_result() was not called")
             call.__exit__(kind, error, traceback)
-
-    async def __aenter__(self) -> Self:
-        return self.__enter__()
 
     async def __aexit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         self.__exit__(kind, error, traceback)
+
+    def _entry(self) -> _Entry:
+        entries = self._entries[:]
+        by_frame = {entry.frame: entry for entry in entries} if len(entries) > 1 else {}
+        return next(filter(None, map(by_frame.get, blocks.stack())), entries[-1]) if by_frame else entries[-1]
 
 
 @functools.lru_cache(maxsize=256)

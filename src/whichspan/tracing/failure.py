@@ -13,6 +13,17 @@ CONTROL_FLOW: set[type[BaseException]] = set()
 _STATUS_BYTES = 1000
 
 
+class ProcessExit(BaseException):
+    """Never raised. It stands for the end of the process, on the calls that were still open."""
+
+
+def cuts_short(error: BaseException) -> bool:
+    """Whether it stopped a run that meant to go on, as a timeout's cancellation does."""
+    if isinstance(error, SystemExit):
+        return bool(error.code)
+    return not isinstance(error, (GeneratorExit, *CONTROL_FLOW))
+
+
 def is_failure(error: BaseException) -> bool:
     return isinstance(error, Exception) and not isinstance(error, tuple(CONTROL_FLOW))
 

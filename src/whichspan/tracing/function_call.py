@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from opentelemetry.context import Context, get_current
+from opentelemetry.context import Context
 from opentelemetry.trace import StatusCode
 
 from whichspan import attributes as names
-from whichspan.contracts.evaluate import Checker, Finding, offered_values
+from whichspan.contracts.evaluate import Checker, Finding
 from whichspan.contracts.rules import MAX_PROBLEMS
 from whichspan.contracts.violation import (
     ContractViolation,
@@ -21,15 +21,21 @@ from whichspan.contracts.violation import (
 )
 from whichspan.guard import contain
 from whichspan.policy.load import blocking_is_off
+from whichspan.tracing import repeats
 from whichspan.tracing import runtime as process
+from whichspan.tracing.arguments import Unsure
+from whichspan.tracing.blocks import current_context
 from whichspan.tracing.call import Call, Wholes
+from whichspan.tracing.frozen import Frozen
 from whichspan.tracing.notes import add_notes
+from whichspan.tracing.offers import offer, offered_to
 from whichspan.tracing.runtime import CALL_KEY
 from whichspan.tracing.target import Plan, Target
 from whichspan.values.paths import MISSING
-from whichspan.values.snapshot import decode, snapshot
+from whichspan.values.snapshot import decode, encode, snapshot
 
-MAX_OFFERED_VALUES = 1_000_000
+if TYPE_CHECKING:
+    from whichspan.redaction import Paths
 
 
 def begin(
@@ -51,7 +57,7 @@ def begin(
         if not plan.is_needed:
             return None
         if parent is None:
-            parent = get_current()
+            parent = current_context()
         caller = parent.get(CALL_KEY)
         if (
             type(caller) is FunctionCall
@@ -59,7 +65,10 @@ def begin(
             and caller.is_same_call(target, plan)
         ):
             caller.absorb(target, plan, arguments)
+            caller.absorbed += (target,)
             return None
+        if plan.effect:
+            repeats.refuse_repeat(target, arguments)
         call = FunctionCall(target, plan, parent, attributes)
         if target.notes:
             add_notes(call.run, target.notes)
@@ -79,11 +88,11 @@ class FunctionCall(Call):
     stand_in: Callable[[], Any] | None = None
     arguments: dict[str, Any] | None = None  # the real ones, until the call ends
     violations: tuple[Violation, ...] = ()
-    # Snapshots wait under one name and are published under another, so no fault can send one unredacted.
-    _raw_arguments = _raw_result = b""
-    _arguments: bytes | None = None
-    _result: bytes | None = None
-    _hid_something = False
+    absorbed: tuple[Target, ...] = ()
+    _arguments: Frozen | None = None
+    _result: Frozen | None = None
+    _pinned: dict[str, Any] | None = None
+    _as_called = b""  # an effect's arguments, by which a repeat of it is known
 
     def __init__(
         self, target: Target, plan: Plan, parent: Context, attributes: dict[str, Any] | None
@@ -100,7 +109,10 @@ class FunctionCall(Call):
     def is_same_call(self, inner: Target, plan: Plan) -> bool:
         """Whether ``inner`` is a second wrapper around the function that this call is already running."""
         outer = self.target
-        if outer is inner or self.ended:
+        if outer is inner or self.ended or inner in self.absorbed or self.entered_from is not None:
+            return False
+        owners = [getattr(each.function, "__self__", None) for each in (outer, inner)]
+        if owners[0] is not None and owners[1] is not None and owners[0] is not owners[1]:
             return False
         same = outer.code is inner.code is not None or (outer.code is None and outer.name == inner.name)
         # A dry run has to be asked about an effect that only the inner wrapper declares.
@@ -116,47 +128,70 @@ class FunctionCall(Call):
         self.attributes = plan.attributes | self.attributes
         if inner.notes:
             add_notes(self.run, inner.notes)
+        if not set(inner.names) <= set(self.plan.recorder.known_as):
+            self._widen(inner.names)
         if added:
             self.checker = Checker(known + added)
             self.arguments = (self.arguments or {}) | (arguments or {})
-            self._enforce(Checker(added).check("arguments", {"arguments": self.arguments}, self.run.earlier))
+            self._pinned = self.checker.pin(self.arguments)
+            self._enforce(Checker(added).check("arguments", {"arguments": self.arguments}, offered_to(self)))
+
+    def _widen(self, names: tuple[str, ...]) -> None:
+        """What the policy hides under the inner wrapper's name is hidden on this span too."""
+        plan = self.plan
+        if names not in plan.widened:
+            plan.widened[names] = self.target.also_named((*names, *plan.recorder.known_as)).plan_for(
+                plan.runtime
+            )
+        self.plan = plan = plan.widened[names]
+        self.attributes |= plan.recorder.attributes
+        self.shows_text &= plan.recorder.shows_all
+        if self._arguments:
+            self._arguments = self._freeze(self._arguments.raw, "arguments", plan.recorder.hidden_paths)
 
     def take_arguments(self, arguments: dict[str, Any]) -> None:
         plan = self.plan
         self.arguments = arguments
         if plan.recorder.takes_snapshots:
             try:
-                self._raw_arguments = data = snapshot(arguments)
-                self.size = len(data)
-                self.run.in_turn(self._redact_arguments)
+                shown = self._safe_under_either_name(arguments) if type(arguments) is Unsure else arguments
+                data = snapshot(shown, self.follow_secret)
+                self._arguments = self._freeze(data, "arguments", plan.recorder.hidden_paths)
             except Exception as fault:  # the contracts hold all the same
                 contain(fault, "recording arguments")
+        if plan.checker.changeable:
+            self._pinned = plan.checker.pin(arguments)
+        if plan.effect and plan.checker.after:
+            self._as_called = snapshot(arguments)
         if plan.checker.before:
             try:
-                self._enforce(plan.checker.check("arguments", {"arguments": arguments}, self.run.earlier))
+                self._enforce(plan.checker.check("arguments", {"arguments": arguments}, offered_to(self)))
             except ContractViolation as violation:
                 self.end(violation)
                 raise
         if plan.offers:
-            self._offer("arguments", arguments)
+            offer(self, "arguments", arguments)
 
     def take_result(self, result: Any) -> None:
         """Record and check the result. Raises ``ContractViolation`` if it is blocked."""
         plan, run = self.plan, self.run
         if plan.recorder.takes_snapshots:
             try:
-                self.take_frozen_result(snapshot(result))
+                data = snapshot(result, self.follow_secret)
+                self._result = self._freeze(data, "result", plan.recorder.hidden_paths)
             except Exception as fault:
                 contain(fault, "recording a result")
         try:
             if self.checker.after:
                 values = {"arguments": self.arguments, "result": result}
-                if findings := self.checker.check("result", values, run.earlier):
+                if self._pinned:
+                    values |= self._pinned
+                if findings := self.checker.check("result", values, offered_to(self)):
                     self._enforce(findings, result)
             if plan.offers:
-                self._offer("result", result)
+                offer(self, "result", result)
             if run.in_question and self.target.kind == "tool" and (novelty := plan.runtime.novelty):
-                data = self._raw_result or snapshot(result)
+                data = self._result.raw if self._result else snapshot(result)
                 if reason := novelty.reason(self.name, data, already_kept=bool(run.kept)):
                     run.keep(reason)
         except ContractViolation:
@@ -164,18 +199,22 @@ class FunctionCall(Call):
         except Exception as fault:
             contain(fault, "checking a result")
 
-    def take_frozen_result(self, data: bytes) -> None:
-        self._raw_result = data
-        self.size += len(data)
-        self.run.in_turn(self._redact_result)
+    def take_items(self, data: bytes) -> None:
+        """Record a generator's items, frozen as one list."""
+        self._result = self._freeze(data, "result", self.plan.recorder.hidden_paths.through_items())
+
+    def follow_secret(self, secret: Any) -> None:
+        """A snapshot masks a ``SecretStr`` by itself, but its text is to be hidden elsewhere too."""
+        self._freeze(encode({"secret": secret}), "result", None)
 
     def check_item(self, item: Any, *, is_whole: bool = False) -> None:
         """Check one item of a generator or, with ``is_whole``, the list of them all."""
-        values = {"arguments": self.arguments, "result": item}
-        self._enforce(self.checker.check("result", values, self.run.earlier, item=not is_whole), item)
+        values = {"arguments": self.arguments, "result": item, **(self._pinned or {})}
+        findings = self.checker.check("result", values, offered_to(self), item=not is_whole)
+        self._enforce(findings, item, is_whole=is_whole)
         if self.plan.offers and not is_whole:
-            self._offer("result", item)
-            self._offer("result", [item])
+            offer(self, "result", item)
+            offer(self, "result", [item])
 
     def finish(self, result: Any) -> None:
         """``take_result``, and end the span either way."""
@@ -187,52 +226,49 @@ class FunctionCall(Call):
         self.end()
 
     def end(self, error: BaseException | None = None) -> None:
-        self.arguments = None
+        self.arguments = self._pinned = None
         Call.end(self, error)
 
     def unredacted(self) -> tuple[bytes, bytes]:
         """The frozen arguments and result, for a dry run's assertions. Never for export."""
-        return self._raw_arguments, self._raw_result
+        return self._arguments.raw if self._arguments else b"", self._result.raw if self._result else b""
 
     def describe(self, attributes: dict[str, Any], wholes: Wholes) -> None:
         recorder, pipeline = self.plan.recorder, self.run.pipeline
         assert pipeline
-        arguments, result = self._arguments, self._result
-        if not recorder.shows_all:
-            arguments = recorder.shown("arguments", arguments, self.is_outermost)
-            result = recorder.shown("result", result, self.is_outermost)
         if self.violations:
             attributes |= violation_attributes(self.violations, pipeline.value_limit)
-        if self._hid_something:
-            attributes[names.KEY_FINGERPRINT] = self.plan.runtime.key.fingerprint
-        if result is not None:
-            recorder.record("result", result, attributes, wholes, pipeline.value_limit)
-        if arguments is not None:
-            recorder.record("arguments", arguments, attributes, wholes, pipeline.value_limit)
+        for frozen in (self._result, self._arguments):
+            if frozen is None:
+                continue
+            data = frozen.redacted
+            if data is not frozen.raw:
+                attributes[names.KEY_FINGERPRINT] = self.plan.runtime.key.fingerprint
+            if not recorder.shows_all:
+                data = recorder.shown(frozen.root, data, self.is_the_run)
+            if data is not None:
+                recorder.record(frozen.root, data, attributes, wholes, pipeline.value_limit)
 
-    def _redact_arguments(self) -> None:
-        raw = self._raw_arguments
-        self._arguments = self.run.redactor.json(raw, "arguments", self.plan.recorder.hidden_paths)
-        self._hid_something |= self._arguments is not raw
+    def _freeze(self, data: bytes, root: str, paths: Paths | None) -> Frozen:
+        frozen = Frozen(self.run.redactor, data, root, paths)
+        self.size += len(data)
+        self.run.in_turn(frozen)
+        return frozen
 
-    def _redact_result(self) -> None:
-        raw = self._raw_result
-        self._result = self.run.redactor.json(raw, "result", self.plan.recorder.hidden_paths)
-        self._hid_something |= self._result is not raw
+    def _safe_under_either_name(self, arguments: Unsure) -> dict[str, Any]:
+        self.run.settle()
+        data = snapshot({other: arguments[name] for name, other in arguments.others.items()})
+        hidden = self.run.redactor.json(data, "arguments", self.plan.recorder.hidden_paths)
+        pairs = zip(arguments.others, decode(data).values(), decode(hidden).values(), strict=True)
+        return arguments | {name: shown for name, real, shown in pairs if shown != real}
 
-    def _offer(self, root: str, value: Any) -> None:
-        for source, path in self.plan.offers:
-            seen = self.run.earlier.setdefault(source, set())
-            if path.root == root and len(seen) < MAX_OFFERED_VALUES:
-                seen.update(offered_values(path, value) or ())
-
-    def _enforce(self, findings: list[Finding], result: Any = MISSING) -> None:
+    def _enforce(self, findings: list[Finding], result: Any = MISSING, *, is_whole: bool = False) -> None:
         if not findings:
             return
         blocking = () if blocking_is_off() else ("block",)
         findings = sorted(findings, key=lambda finding: finding.contract.on_violation not in blocking)
         del findings[MAX_PROBLEMS:]
-        recorder, redacted = self.plan.recorder, self._redacted_now(result)
+        recorder, redacted = self.plan.recorder, self._redacted_now(result, is_whole)
 
         def in_words(shown: Mapping[str, bytes | None]) -> list[Violation]:
             values = {root: decode(data) for root, data in shown.items() if data}
@@ -243,7 +279,7 @@ class FunctionCall(Call):
             ]
 
         on_span = in_words(
-            {root: recorder.shown(root, data, self.is_outermost) for root, data in redacted.items()}
+            {root: recorder.shown(root, data, self.is_the_run) for root, data in redacted.items()}
         )
         # Under an allow-list, the text of the exception would show the value on the callers' spans.
         told = on_span if recorder.detail == "values" else in_words(redacted)
@@ -255,14 +291,19 @@ class FunctionCall(Call):
             message = retry_message(self.name, blocked, has_run=result is not MISSING, effect=self.effect)
             value = None if findings[0].value is MISSING else findings[0].value
             first, has_acted = blocked[0], bool(self.effect) and result is not MISSING
-            raise ContractViolation(message, self.name, first.path, value, first.rule, told, has_acted)
+            violation = ContractViolation(message, self.name, first.path, value, first.rule, told, has_acted)
+            if has_acted:
+                repeats.remember(self.target, self._as_called, violation)
+            raise violation
 
-    def _redacted_now(self, result: Any) -> dict[str, bytes]:
+    def _redacted_now(self, result: Any, is_whole: bool) -> dict[str, bytes]:
         """The values for a violation's message, which is needed whether or not the span records them."""
         real = {"arguments": self.arguments} | ({} if result is MISSING else {"result": result})
         try:
             self.run.settle()
             paths = self.plan.recorder.hidden_paths
+            if names.STREAMED in self.attributes:
+                paths = paths.through_items() if is_whole else paths.for_one_item()
             return {
                 root: self.run.redactor.json(snapshot(value), root, paths) for root, value in real.items()
             }

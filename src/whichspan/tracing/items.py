@@ -28,7 +28,7 @@ class Items:
         if self._size > MAX_CHARACTERS or len(self._items) >= MAX_NODES:
             self._left_out += 1
         elif self._records:
-            self._items.append(data := snapshot(item))
+            self._items.append(data := snapshot(item, call.follow_secret))
             self._size += len(data)
         if call.checker.after or call.plan.offers:
             call.check_item(item)
@@ -38,7 +38,7 @@ class Items:
         try:
             if call.plan.recorder.takes_snapshots:
                 rest = [encode(markers.cut(f"{self._left_out} more items"))] if self._left_out else []
-                call.take_frozen_result(_as_list(self._joined_if_sensitive() + rest))
+                call.take_items(_as_list(self._joined_if_sensitive() + rest))
             if exhausted and self._checks_order:
                 call.check_item(decode(_as_list(self._items)), is_whole=True)
         except ContractViolation as violation:

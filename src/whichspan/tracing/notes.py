@@ -78,7 +78,11 @@ def _note(function: str, notes: dict[str, Any], keep_because: str | None = None)
         add_notes(call.run, notes)
         if keep_because is not None:
             call.run.settle()
-            call.run.keep(_redacted_text(call.run, "reason", keep_because) or "asked for")
+            reason = _redacted_text(call.run, "reason", keep_because) or "asked for"
+            call.run.keep(reason)
+            if carrier and call.run.pipeline:
+                for earlier in call.run.pipeline.enclosed.declared(call.span.context.trace_id):
+                    earlier.keep(reason)
         if carrier:
             carrier.end()
     except Exception as fault:

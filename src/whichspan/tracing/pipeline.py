@@ -14,13 +14,14 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, Tracer, T
 
 from whichspan import attributes as names
 from whichspan.contracts.processor import ContractProcessor
+from whichspan.errors import PolicyError
 from whichspan.export import exporter
 from whichspan.export.destinations import resolve_destinations
 from whichspan.export.outbox import Outbox, outbox_for
 from whichspan.policy import Policy
 from whichspan.sampling.decision import HeadSampler
 from whichspan.tracing import sdk
-from whichspan.tracing.run_state import EnclosedRuns
+from whichspan.tracing.enclosed import EnclosedRuns
 from whichspan.tracing.runtime import Runtime
 
 _NO_PROVIDER = (trace.ProxyTracerProvider, trace.NoOpTracerProvider)
@@ -123,5 +124,8 @@ def service_name(policy: Policy) -> str:
 
 
 def _private_provider(policy: Policy) -> TracerProvider:
-    resource = Resource.create({SERVICE_NAME: service_name(policy)})
-    return TracerProvider(resource=resource, shutdown_on_exit=False)
+    try:
+        resource = Resource.create({SERVICE_NAME: service_name(policy)})
+        return TracerProvider(resource=resource, shutdown_on_exit=False)
+    except ValueError as error:
+        raise PolicyError(f"an OTEL_* variable cannot be understood: {error}") from None

@@ -7,15 +7,13 @@ import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import msgspec
-
 from whichspan import attributes as names
 from whichspan.policy.schema import for_name
 from whichspan.values.canonical import canonical_text
 from whichspan.values.cut import cut_json
 from whichspan.values.paths import ValuePath, extend_path, parse_path
 from whichspan.values.project import project
-from whichspan.values.snapshot import SCALAR_TYPES, decode, encode, encode_sorted
+from whichspan.values.snapshot import SCALAR_TYPES, decode, encode, encode_sorted, members
 
 if TYPE_CHECKING:
     from whichspan.redaction import Paths
@@ -26,7 +24,6 @@ MAX_TAG_LENGTH = 256  # Elasticsearch indexes nothing longer
 
 _DECODED_WHOLE_BYTES = 512
 _RESULT_TAG = names.TAG_PREFIX + "result"
-_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class Recorder:
@@ -39,7 +36,7 @@ class Recorder:
         is_tool = kind == "tool"
         allow_lists = for_name(capture.only, *known_as)
         self._runtime = runtime
-        self._known_as = known_as
+        self.known_as = known_as
         self._keys = {
             "arguments": names.TOOL_ARGUMENTS if is_tool else names.INPUT,
             "result": names.TOOL_RESULT if is_tool else names.OUTPUT,
@@ -56,11 +53,11 @@ class Recorder:
 
     @functools.cached_property
     def hidden_paths(self) -> Paths:
-        return self._runtime.redactor.paths_for(*self._known_as)
+        return self._runtime.redactor.paths_for(*self.known_as)
 
-    def shown(self, root: str, data: bytes | None, is_outermost: bool) -> bytes | None:
+    def shown(self, root: str, data: bytes | None, is_the_run: bool) -> bytes | None:
         """What the policy lets a span show of a redacted value."""
-        is_answer = self.detail == "final" and is_outermost and root == "result"
+        is_answer = self.detail == "final" and is_the_run and root == "result"
         if data is None or not (self.detail == "values" or is_answer):
             return None
         if self._only is None:
@@ -110,11 +107,9 @@ class Recorder:
         wanted = self._searched_members
         if not result.startswith(b"{") or not all(type(part) is str for part in wanted):
             return decode(result) if wanted else []
-        members = _members(result)
-        short = [
-            key for key in itertools.islice(members, 4 * MAX_TAGS) if len(members[key]) <= MAX_TAG_LENGTH
-        ]
-        return {key: decode(members[key]) for key in (*short, *wanted.intersection(members))}  # type: ignore[index]
+        parts = members(result)
+        short = [key for key in itertools.islice(parts, 4 * MAX_TAGS) if len(parts[key]) <= MAX_TAG_LENGTH]
+        return {key: decode(parts[key]) for key in (*short, *wanted.intersection(parts))}  # type: ignore[index]
 
 
 @functools.lru_cache(maxsize=4096)

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import os
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable, Hashable
 from time import time_ns
 from typing import TYPE_CHECKING, Any
 
-from opentelemetry.trace import StatusCode
-
 from whichspan import attributes as names
 from whichspan.sampling.held import Held
+from whichspan.tracing.frozen import Frozen
 
 if TYPE_CHECKING:
     from opentelemetry.context import Context
-    from opentelemetry.sdk.trace import ReadableSpan
     from opentelemetry.trace import SpanKind, TraceState
     from opentelemetry.util.types import Attributes
 
@@ -25,7 +24,8 @@ if TYPE_CHECKING:
     from whichspan.tracing.pipeline import Pipeline
     from whichspan.tracing.runtime import Runtime
 
-MAX_ENCLOSED_RUNS = 2000
+# The runs that have a call open, for the end of the process.
+unfinished: set[weakref.ref[RunState]] = set()
 
 
 class RunState:
@@ -38,6 +38,7 @@ class RunState:
     in_question = False  # whether sampling could lose this run, so that reasons to keep it are looked for
     visible = False  # whether the app sees our spans as its current ones
     enclosed = False  # whether it lasts as long as the app's request, not as its first call
+    is_closed = False
     started_ns = 0
     redactor: RunRedactor
     _held: Held[Call] | None = None
@@ -144,35 +145,9 @@ class RunState:
         """The run is over. Work that outlives it can still be kept, but no longer with what came before."""
         if self._held is not None:
             self._held.take()
-        if not self.sampled:
-            self._pending = deque(self._pending if self.open else ())
-
-
-class EnclosedRuns:
-    """Where no run is declared, the calls under one of the app's requests make a run together."""
-
-    def __init__(self) -> None:
-        self._by_trace: dict[int, RunState] = {}
-
-    def get(self, trace_id: int) -> RunState | None:
-        return self._by_trace.get(trace_id)
-
-    def add(self, trace_id: int, run: RunState) -> RunState:
-        run.enclosed = True
-        self._by_trace[trace_id] = run
-        # The end of a request that the app's sampler dropped is never announced.
-        if len(self._by_trace) > MAX_ENCLOSED_RUNS:
-            self._close(next(iter(self._by_trace)))
-        return run
-
-    def request_ended(self, request: ReadableSpan) -> None:
-        run = self._by_trace.get(request.context.trace_id)
-        if run and request.status.status_code is StatusCode.ERROR:
-            run.keep_for("errors", "error")
-        self._close(request.context.trace_id)
-
-    def _close(self, trace_id: int) -> None:
-        if run := self._by_trace.pop(trace_id, None):
-            run.enclosed = False
-            if not run.open:
-                run.close()
+        if self.is_closed:  # such work is going on, so nothing may pile up
+            self.settle()
+        elif not self.sampled:
+            # It still has to hide what this run hid. The other jobs would keep their calls alive in a cycle.
+            self._pending = deque([job for job in list(self._pending) if type(job) is Frozen])
+        self.is_closed = True

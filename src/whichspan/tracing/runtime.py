@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
 from opentelemetry.context import create_key
@@ -33,6 +34,8 @@ class Runtime:
         slow = policy.sample.slow_seconds()
         self.policy = policy
         self.pipelines: Pipelines | None = None  # None: no spans are made, and contracts still hold
+        # For a tool that is called outside any run: the latest values, by ``comes_from`` text.
+        self.offered: dict[str, OrderedDict[Hashable, None]] = {}
         self.observers: list[Observer] = []
         self.interceptor: Interceptor | None = None
         self.novelty = Novelty() if "unusual" in policy.sample.keep else None

@@ -31,6 +31,12 @@ class OwnSpan(Span):
     the app's processors, which would then see it a second time if it is rescued.
     """
 
+    was_renamed = False
+
+    def update_name(self, name: str) -> None:
+        self.was_renamed = True
+        super().update_name(name)
+
     def end_unheard(self, end_time: int) -> None:
         """``end`` for a span that no processor is waiting for, at a tenth of the cost."""
         self._end_time = end_time

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
 import sys
@@ -12,6 +13,7 @@ from typing import Any, Literal
 from whichspan import attributes as names
 from whichspan.contracts.evaluate import Checker
 from whichspan.policy import Contract
+from whichspan.policy.references import module_name
 from whichspan.policy.schema import for_name, name_matches
 from whichspan.tracing.arguments import Binder, binder, signature_of
 from whichspan.tracing.recording import Recorder
@@ -71,13 +73,35 @@ class Target:
 
     @functools.cached_property
     def bind(self) -> Binder:
-        return binder(self.signature)
+        return binder(self.signature, self.is_method)
+
+    @property
+    def parameter_names(self) -> set[str] | None:
+        """None if it could take any name."""
+        parameters = self.signature.parameters
+        return None if any(each.kind is each.VAR_KEYWORD for each in parameters.values()) else set(parameters)
+
+    @property
+    def is_method(self) -> bool:
+        owner = getattr(self.function, "__qualname__", "").rpartition(".")[0]
+        return bool(owner) and not owner.endswith("<locals>")
+
+    def published(self) -> Any:
+        """What the function's name is bound to in its module, with all of its decorators."""
+        module = sys.modules.get(getattr(self.function, "__module__", ""))
+        path = getattr(self.function, "__qualname__", "").split(".")
+        return functools.reduce(lambda owner, name: getattr(owner, name, None), path, module)
 
     @functools.cached_property
     def code(self) -> Any:
         """What is under all the decorators, so that two wrappers of one function can tell."""
         function = getattr(self.function, "__func__", self.function)
         return function and inspect.unwrap(function)
+
+    def also_named(self, names: Iterable[str]) -> Target:
+        twin = copy.copy(self)
+        twin.names, twin.plan = (*names, *self.names), None  # type: ignore[assignment]
+        return twin
 
     def plan_for(self, runtime: Runtime) -> Plan:
         plan = self.plan
@@ -94,6 +118,7 @@ class Plan:
         contracts = [*target.contracts, *policy.contracts_for(*target.names)]
         referring = {c.comes_from: c for c in policy.contract if c.comes_from} | _declared_sources
         self.runtime = runtime
+        self.widened: dict[tuple[str, ...], Plan] = {}  # by the names of a second wrapper around the function
         self.checker = Checker(contracts)
         self.effect = target.effect or next(iter(for_name(policy.effects, *target.names)), None)
         self.offers: list[tuple[str, ValuePath]] = [
@@ -111,18 +136,10 @@ class Plan:
         if target.kind != "step":
             self.attributes[names.OPERATION] = operation
         if module := getattr(target.function, "__module__", None):
-            self.attributes[names.FUNCTION] = f"{_module_name(module)}.{target.names[-1]}"
+            self.attributes[names.FUNCTION] = f"{module_name(module)}.{target.names[-1]}"
         if self.effect:
             self.attributes[names.EFFECT] = self.effect
 
         searched = [parse_path(path) for path in (*policy.capture.search, *(c.path for c in contracts))]
         self.recorder = Recorder(runtime, target.kind, target.names, searched)
         self.attributes |= self.recorder.attributes
-
-
-def _module_name(module: str) -> str:
-    """A script is named by its file, as in ``[instrument]``."""
-    main = sys.modules.get(module) if module in ("__main__", "__mp_main__") else None
-    if spec := getattr(main, "__spec__", None):
-        return str(spec.name)
-    return inspect.getmodulename(getattr(main, "__file__", "")) or module

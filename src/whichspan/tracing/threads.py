@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 import wrapt
-from opentelemetry.context import Context, attach, detach, get_current
+from opentelemetry.context import Context, attach, detach
 
+from whichspan.tracing.blocks import current_context
 from whichspan.tracing.patches import Patches
 from whichspan.tracing.runtime import CALL_KEY
 
@@ -60,7 +61,7 @@ def _under(context: Context, function: Callable[..., Any]) -> Callable[..., Any]
 
 
 def _start(start: Callable[..., Any], thread: threading.Thread, args: Any, kwargs: Any) -> Any:
-    context = get_current()
+    context = current_context()
     if CALL_KEY in context and thread.ident is None and not thread.name.startswith("whichspan"):
         own = vars(thread).get("run")
         run = _under(context, thread.run)
@@ -75,7 +76,7 @@ def _start(start: Callable[..., Any], thread: threading.Thread, args: Any, kwarg
 
 
 def _hand_over(submit: Callable[..., Any], pool: Any, args: Any, kwargs: Any) -> Any:
-    context = get_current()
+    context = current_context()
     # An interpreter pool is a ThreadPoolExecutor that pickles its work.
     if CALL_KEY not in context or type(pool).__name__ == "InterpreterPoolExecutor":
         return submit(*args, **kwargs)

@@ -2,15 +2,14 @@
 
 import functools
 import inspect
-import sys
-from collections.abc import Coroutine
+from collections.abc import Awaitable
 from types import AsyncGeneratorType, CoroutineType, GeneratorType, MethodType
 from typing import Any
 
 import wrapt
 from opentelemetry.context import attach, detach
 
-from whichspan.guard import contain
+from whichspan.guard import contain, warn_once
 from whichspan.tracing import runtime as process
 from whichspan.tracing.arguments import bind_loosely
 from whichspan.tracing.function_call import FunctionCall, begin
@@ -47,7 +46,16 @@ def wrap(function: Any, kind: Kind, name: str | None = None, options: dict[str, 
             "notes": options.get("notes") or inner.notes,
         }
     target = Target(kind, name or _name_of(function), function, **options)
+    _report_unknown_parameters(target)
     return (TracedCoroutine if is_async_def(function) else Traced)(function, target)
+
+
+def _report_unknown_parameters(target: Target) -> None:
+    """A condition on a misspelt argument is never met, so its contract would silently not hold."""
+    for path, _ in (condition for contract in target.contracts for condition in contract.conditions()):
+        parameters = target.parameter_names
+        if parameters is not None and path.names_no_parameter_of(parameters):
+            warn_once(f"when: {path.text!r} matches no parameter of {target.name}, so it is never met")
 
 
 def target_of(function: Any) -> Target | None:
@@ -97,13 +105,8 @@ class Traced(_Proxy):  # type: ignore[misc]
 
     def __reduce_ex__(self, _protocol: Any) -> Any:
         target = self._self_target
-        qualified = getattr(target.function, "__qualname__", "")
-        module: Any = sys.modules.get(getattr(target.function, "__module__", ""))
-        if (
-            functools.reduce(lambda owner, name: getattr(owner, name, None), qualified.split("."), module)
-            is self
-        ):
-            return qualified
+        if target.published() is self:
+            return target.function.__qualname__
         options = {"contracts": target.contracts, "effect": target.effect, "notes": target.notes}
         return wrap, (target.function, target.kind, target.name, options)
 
@@ -128,7 +131,7 @@ def _begin(target: Target, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Fun
     try:
         arguments = target.bind(*args, **kwargs)
     except TypeError:
-        arguments = bind_loosely(target.signature, args, kwargs)
+        arguments = bind_loosely(target.signature, args, kwargs, target.is_method)
     except Exception as fault:
         contain(fault, "reading a signature")
         return None
@@ -146,7 +149,7 @@ async def _answer(stand_in: Any) -> Any:
     return stand_in()
 
 
-async def _await(call: FunctionCall, coroutine: Coroutine[Any, Any, Any]) -> Any:
+async def _await(call: FunctionCall, coroutine: Awaitable[Any]) -> Any:
     try:
         with under(call.context):
             result = await coroutine
@@ -161,7 +164,7 @@ async def _await(call: FunctionCall, coroutine: Coroutine[Any, Any, Any]) -> Any
 
 def _follow(call: FunctionCall, unfinished: Any) -> Any:
     """The function returned before doing its work, so the span and the contracts go with what it returned."""
-    if type(unfinished) is CoroutineType:
+    if inspect.isawaitable(unfinished):  # also a generator under ``types.coroutine``
         return _named_like(unfinished, _await(call, unfinished))
     return _STREAM_PROXIES[type(unfinished)](unfinished, Items(call))
 

@@ -3,11 +3,10 @@
 import msgspec
 
 from whichspan.values import markers
-from whichspan.values.snapshot import decode, encode
+from whichspan.values.snapshot import decode, encode, members
 
 _MARKER_ROOM = 40
 _SMALLEST_PART = 2 * _MARKER_ROOM
-_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
@@ -67,26 +66,24 @@ def _cut_list(data: bytes, limit: int) -> bytes:
 
 def _cut_object(data: bytes, limit: int) -> bytes:
     """Small members stay whole and large ones share the rest, so a total after a long list survives."""
-    members = _members(data)
+    parts = members(data)
     room = limit - _MARKER_ROOM
     shares: dict[str, int] = {}
-    for key, member in members.items():
+    for key, member in parts.items():
         share = min(len(member), _SMALLEST_PART)
         cost = len(encode(key)) + 2 + share
         if cost > room:
             break
         shares[key] = share
         room -= cost
-    wanting = sorted(
-        (key for key in shares if shares[key] < len(members[key])), key=lambda k: len(members[k])
-    )
+    wanting = sorted((key for key in shares if shares[key] < len(parts[key])), key=lambda k: len(parts[k]))
     for served, key in enumerate(wanting):
-        extra = min(len(members[key]) - shares[key], room // (len(wanting) - served))
+        extra = min(len(parts[key]) - shares[key], room // (len(wanting) - served))
         shares[key] += extra
         room -= extra
     kept: dict[str, msgspec.Raw | None] = {
-        key: msgspec.Raw(cut_json(bytes(members[key]), share)) for key, share in shares.items()
+        key: msgspec.Raw(cut_json(bytes(parts[key]), share)) for key, share in shares.items()
     }
-    if len(kept) < len(members):
-        kept[markers.cut(f"{len(members) - len(kept)} more keys")] = None
+    if len(kept) < len(parts):
+        kept[markers.cut(f"{len(parts) - len(kept)} more keys")] = None
     return encode(kept)

@@ -1,12 +1,12 @@
 """A live value and its recording must be judged alike, so both are compared as JSON data."""
 
-import math
 from collections.abc import Hashable, Mapping
 from decimal import Decimal
 from typing import Any
 
+from whichspan.values.objects import unboxed
 from whichspan.values.paths import as_container
-from whichspan.values.plain import Walk
+from whichspan.values.plain import ContractWalk
 
 _JSON_TYPES: dict[type, str] = {
     str: "string",
@@ -21,21 +21,22 @@ _JSON_TYPES: dict[type, str] = {
 
 
 def json_type(value: Any) -> str:
-    """The JSON type that the value is recorded as. Text is a string, whatever it holds."""
+    """Text is a string, whatever it holds. NaN, and an object that is not looked into, are "other"."""
+    value = unboxed(value)
     kind = type(value)
     if kind is Decimal and value.as_tuple().exponent == 0:
         return "integer"
-    if kind in _JSON_TYPES and (kind is not float or math.isfinite(value)):
+    if kind in _JSON_TYPES and (kind not in (float, Decimal) or Decimal(value).is_finite()):
         return _JSON_TYPES[kind]
     container = None if isinstance(value, str) else as_container(value)
     if container is None:
-        return _JSON_TYPES[type(Walk().plain(value))]
+        return _JSON_TYPES.get(type(ContractWalk().plain(value)), "other")
     return "object" if isinstance(container, Mapping) else "array"
 
 
 def comparable(value: Any) -> Hashable:
     """Equal for equal data: ``Decimal("0.1")`` and ``0.1``, or a tuple and a list, but not ``True`` and 1."""
-    return value if type(value) is str or type(value) is int else _hashable(Walk().plain(value))
+    return value if type(value) is str or type(value) is int else _hashable(ContractWalk().plain(value))
 
 
 def _hashable(plain: Any) -> Hashable:

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import enum
 import functools
 import sys
 import sysconfig
@@ -14,14 +15,23 @@ from whichspan.values import markers
 Fields = Callable[[Any], Mapping[Any, Any]]
 
 _PRIVATE_FIELD = markers.mask("field")
+SEQUENCES: tuple[Any, ...] = (
+    list,
+    tuple,
+    collections.deque,
+    range,
+    *map(type, ({}.keys(), {}.values(), {}.items())),
+)
+SETS = (set, frozenset)
+
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages", sysconfig.get_path("stdlib"))
 
 
 @functools.lru_cache(maxsize=2048)
-def fields_reader(kind: type) -> Fields | None:
+def fields_reader(kind: type, masks: bool = True) -> Fields | None:
     """A function that gives the named parts of this type's instances, or None if they have none to show.
 
-    Fields that their class keeps out of its ``repr`` come back masked.
+    With ``masks``, fields that their class keeps out of its ``repr`` come back masked.
     """
     if issubclass(kind, dict):
         return dict.copy if kind.__iter__ is dict.__iter__ else _ordered_items
@@ -32,19 +42,36 @@ def fields_reader(kind: type) -> Fields | None:
     if issubclass(kind, tuple):
         names = getattr(kind, "_fields", None)
         return names and (lambda value: dict(zip(names, tuple.__iter__(value), strict=False)))
+    if any((base.__module__, base.__name__) == ("sqlite3", "Row") for base in kind.__mro__):
+        return dict
     if hasattr(kind, "__pydantic_extra__"):
         fields = kind.model_fields  # type: ignore[attr-defined]
-        private = {name for name, field in fields.items() if not field.repr or field.exclude}
+        private = {name for name, field in fields.items() if masks and (not field.repr or field.exclude)}
         return functools.partial(_pydantic_fields, tuple(fields), private)
     if dataclasses.is_dataclass(kind):
-        return _declared({field.name: field.repr for field in dataclasses.fields(kind)})
+        return _declared({field.name: field.repr or not masks for field in dataclasses.fields(kind)})
     if hasattr(kind, "__attrs_attrs__"):
-        return _declared({field.name: field.repr is True for field in kind.__attrs_attrs__})
+        return _declared({field.name: field.repr is True or not masks for field in kind.__attrs_attrs__})
     if hasattr(kind, "__struct_fields__"):
         return _declared(dict.fromkeys(kind.__struct_fields__, True))
     if kind is types.SimpleNamespace or _is_the_apps_own(kind):
         return _public_attributes
     return None
+
+
+def unboxed(value: Any) -> Any:
+    """What an enum member or a pydantic ``RootModel`` stands for, which is how it is recorded."""
+    while True:
+        if issubclass(type(value), enum.Enum):
+            value = value._value_
+        elif is_root_model(type(value)):
+            value = value.root
+        else:
+            return value
+
+
+def is_root_model(kind: type) -> bool:
+    return getattr(kind, "__pydantic_root_model__", None) is True
 
 
 def _ordered_items(value: dict[Any, Any]) -> dict[Any, Any]:

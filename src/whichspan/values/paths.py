@@ -1,16 +1,16 @@
 """Value paths: ``result``, ``result.items[*].price``, ``arguments.base``, ``result["odd key"]``."""
 
-import collections
 import enum
 import functools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from whichspan.errors import PolicyError
 from whichspan.values import markers
-from whichspan.values.objects import fields_reader
+from whichspan.values.objects import SEQUENCES, SETS, fields_reader, unboxed
+from whichspan.values.plain import key_text
 from whichspan.values.snapshot import decode, encode
 
 
@@ -25,6 +25,7 @@ Part = str | int | Special
 
 _NAME = r'[^\s.\[\]"*]+'
 _PART = re.compile(rf'\.(?P<name>{_NAME})|\[(?P<index>-?\d+)\]|\[(?P<quoted>"(?:[^"\\]|\\.)*")\]|\[\*\]|\.\*')
+_STRING_OR_NOT_FINITE = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|NaN|-?Infinity')
 _is_name = re.compile(_NAME).fullmatch
 _may_be_json = re.compile(r"\s*[\[{]").match
 
@@ -45,6 +46,10 @@ class ValuePath:
             places = [place for path, node in places for place in _follow(path, node, part, recorded)]
         return places
 
+    def names_no_parameter_of(self, parameters: Container[str]) -> bool:
+        first = self.parts[0] if self.root == "arguments" and self.parts else None
+        return isinstance(first, str) and first not in parameters
+
 
 @functools.lru_cache(maxsize=1024)
 def parse_path(text: str) -> ValuePath:
@@ -52,11 +57,14 @@ def parse_path(text: str) -> ValuePath:
     parts: list[Part] = []
     position = len(root)
     while root and (match := _PART.match(text, position)):
+        try:
+            if match["index"]:
+                parts.append(int(match["index"]))
+            else:
+                parts.append(match["name"] or (decode(match["quoted"]) if match["quoted"] else EVERY))
+        except ValueError:  # an escape that JSON does not have
+            break
         position = match.end()
-        if match["index"]:
-            parts.append(int(match["index"]))
-        else:
-            parts.append(match["name"] or (decode(match["quoted"]) if match["quoted"] else EVERY))
     if not root or position < len(text):
         raise PolicyError(
             f"{text!r} is not a value path; write one like result, result.items[*].price or arguments.base"
@@ -70,11 +78,18 @@ def extend_path(path: str, part: Part) -> str:
     return f"{path}[*]" if isinstance(part, Special) else f"{path}[{part}]"
 
 
+def quote_not_finite(text: str) -> str:
+    """Python's ``json.dumps`` writes a bare NaN, which JSON does not have. We record one as text."""
+    if "NaN" not in text and "Infinity" not in text:
+        return text
+    return _STRING_OR_NOT_FINITE.sub(lambda match: match[1] or f'"{match[0]}"', text)
+
+
 def parse_embedded(value: Any) -> Any:
     """The object or list that a string holds as JSON; any other value as it is."""
     if isinstance(value, str) and _may_be_json(value):
         try:
-            return decode(str.__str__(value))
+            return decode(quote_not_finite(str.__str__(value)))
         except (ValueError, RecursionError):
             pass
     return value
@@ -82,15 +97,15 @@ def parse_embedded(value: Any) -> Any:
 
 def as_container(value: Any) -> Mapping[Any, Any] | Sequence[Any] | None:
     """A live or recorded value as a mapping or a sequence, or None if it has no parts."""
-    value = parse_embedded(value)
+    value = parse_embedded(value if type(value) in (dict, list, str) else unboxed(value))
     kind = type(value)
     if kind is dict or kind is list or kind is tuple:
         return value  # type: ignore[no-any-return]
     if isinstance(value, Mapping):
         return value
-    if not isinstance(value, enum.Enum) and (read := fields_reader(kind)):  # type: ignore[arg-type]
+    if read := fields_reader(kind, masks=False):  # type: ignore[arg-type]
         return read(value)
-    if isinstance(value, list | tuple | set | frozenset | collections.deque | range):
+    if isinstance(value, SEQUENCES + SETS):
         return list(value)
     return list(value) if kind.__module__ == "numpy" and value.ndim else None
 
@@ -117,7 +132,9 @@ def _follow(path: str, node: Any, part: Part, recorded: bool) -> list[tuple[str,
         if container is None:
             return dead_end
         members = container.items() if isinstance(container, Mapping) else enumerate(container)
-        places = [(extend_path(path, key if type(key) is int else str(key)), item) for key, item in members]
+        places = [
+            (extend_path(path, key if type(key) is int else key_text(key)), item) for key, item in members
+        ]
         return places[:-1] + dead_end if incomplete else places
     found = _member(node, container, part)
     if found is MISSING or (incomplete and isinstance(part, int) and part < 0):
@@ -128,13 +145,15 @@ def _follow(path: str, node: Any, part: Part, recorded: bool) -> list[tuple[str,
 def _member(node: Any, container: Mapping[Any, Any] | Sequence[Any] | None, part: str | int) -> Any:
     is_object = not isinstance(node, Mapping | str | list | Special | int | float | None)
     if is_object and isinstance(part, str):
-        # The path names it, so a property or a field that snapshots mask is read as well.
+        # The path names it, so a property is read as well.
         found = getattr(node, part, MISSING)
         if found is not MISSING and not callable(found):
             return found
     if isinstance(container, Mapping):
         twin = str(part) if isinstance(part, int) else int(part) if part.isdecimal() else part
         key = next((key for key in (part, twin) if key in container), MISSING)
+        if key is MISSING and not {str, int}.issuperset(map(type, container)):  # enum members, dates
+            key = next((key for key in container if key_text(key) == str(part)), MISSING)
         if key is not MISSING:
             return container[key]
     sequence = node if isinstance(node, tuple) else container

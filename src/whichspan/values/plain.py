@@ -1,6 +1,6 @@
 """Turns any Python value into plain JSON data, within limits, without running the value's own code."""
 
-import collections
+import dataclasses
 import datetime
 import enum
 import fractions
@@ -9,18 +9,20 @@ import itertools
 import math
 import pathlib
 import re
+import sys
 import uuid
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
 from whichspan.values import markers
 from whichspan.values.canonical import canonical_text
-from whichspan.values.objects import fields_reader
+from whichspan.values.objects import SEQUENCES, SETS, fields_reader, is_root_model
 
 MAX_CHARACTERS = 8_000_000
 MAX_NODES = 200_000
 MAX_DEPTH = 64
+MAX_CONTRACT_NODES = 5_000_000
 
 _MAX_INTEGER_BITS = 8192
 _MAX_BINARY_SHOWN = 1024
@@ -31,12 +33,14 @@ Convert = Callable[["Walk", Any, int], Any]
 
 
 class Walk:
-    """One conversion. ``cut`` says afterwards whether a limit was reached."""
+    """One conversion. ``on_secret`` is told of each value that is masked for its type alone."""
 
-    def __init__(self) -> None:
-        self.cut = False
-        self._nodes = MAX_NODES
-        self._characters = MAX_CHARACTERS
+    masks = True
+    _nodes = MAX_NODES
+    _characters = MAX_CHARACTERS
+
+    def __init__(self, on_secret: Callable[[Any], None] | None = None) -> None:
+        self._on_secret = on_secret
         self._open: set[int] = set()
 
     def plain(self, value: Any, depth: int = 0) -> Any:
@@ -47,20 +51,25 @@ class Walk:
         if value is None or kind is bool:
             return value
         try:
-            return _converter(kind)(self, value, depth)  # type: ignore[arg-type]
+            return _converter(kind, self.masks)(self, value, depth)  # type: ignore[arg-type]
         except Exception:  # another thread changed it, or its class is not what it claims to be
-            return _describe(kind)
+            return self._foreign(value, _describe(kind))
 
-    def _cut(self, what: str) -> str:
-        self.cut = True
-        return markers.cut(what)
+    def _foreign(self, _value: Any, text: str) -> Any:
+        """For a value that JSON has no form for."""
+        return text
+
+    def _secret(self, value: Any, depth: int) -> Any:
+        if self._on_secret:
+            self._on_secret(Walk().plain(value._secret_value, depth + 1))
+        return markers.mask("secret")
 
     def _text(self, text: str) -> str:
         if len(text) > self._characters:
             head = text[: max(self._characters, 0)]
             unfinished = _UNFINISHED_TOKEN.match(head[:-4097:-1])
             head = head[: len(head) - (unfinished.end() if unfinished else 0)]
-            text = head + self._cut(f"{len(text) - len(head)} more characters")
+            text = head + markers.cut(f"{len(text) - len(head)} more characters")
         self._characters -= len(text)
         return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
@@ -71,9 +80,9 @@ class Walk:
 
     def _nested(self, owner: Any, depth: int, convert: Callable[[], Any]) -> Any:
         if id(owner) in self._open:
-            return self._cut("cycle")
+            return markers.cut("cycle")
         if depth >= MAX_DEPTH:
-            return self._cut("too deep")
+            return markers.cut("too deep")
         self._open.add(id(owner))
         try:
             return convert()
@@ -84,7 +93,7 @@ class Walk:
         plain: list[Any] = []
         for item in items:
             if self._nodes <= 0 or self._characters <= 0:
-                plain.append(self._cut(f"{length - len(plain)} more items"))
+                plain.append(markers.cut(f"{length - len(plain)} more items"))
                 break
             plain.append(self.plain(item, depth + 1))
         return plain
@@ -93,13 +102,38 @@ class Walk:
         plain: dict[str, Any] = {}
         for key, item in fields.items():
             if self._nodes <= 0 or self._characters <= 0:
-                plain[self._cut(f"{len(fields) - len(plain)} more keys")] = None
+                plain[markers.cut(f"{len(fields) - len(plain)} more keys")] = None
                 break
             name = canonical_text(self.plain(key, depth + 1))
             if name in plain:  # 1 and "1" are different keys in Python
                 name = f"{name} ({len(plain)})"
             plain[name] = self.plain(item, depth + 1)
         return plain
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Foreign:
+    """NaN, or an object that is not looked into. It is of no JSON type, though it is recorded as text."""
+
+    identity: Hashable
+
+
+class ContractWalk(Walk):
+    """The value as a contract has to see it: with nothing masked, and cut only where it could never end."""
+
+    masks = False
+    _nodes = MAX_CONTRACT_NODES
+    _characters = sys.maxsize
+
+    def _foreign(self, value: Any, text: str) -> Any:
+        try:
+            hash(value)
+        except Exception:
+            return Foreign(id(value))
+        return Foreign(value)
+
+    def _secret(self, value: Any, depth: int) -> Any:
+        return self.plain(value._secret_value, depth + 1)
 
 
 def _describe(kind: type) -> str:
@@ -112,15 +146,17 @@ def _integer(_walk: Walk, value: int, _depth: int) -> int | str:
     return int.__int__(value) if bits <= _MAX_INTEGER_BITS else markers.opaque(f"{bits} bit integer")
 
 
-def _float(_walk: Walk, value: float, _depth: int) -> float | str:
+def _float(walk: Walk, value: float, _depth: int) -> Any:
     number = float.__float__(value)
-    return number if math.isfinite(number) else canonical_text(number)
+    return number if math.isfinite(number) else walk._foreign(number, canonical_text(number))
 
 
-def _decimal(_walk: Walk, value: Decimal, _depth: int) -> Decimal | str:
+def _decimal(walk: Walk, value: Decimal, _depth: int) -> Any:
     number = Decimal(value)
     # JSON readers hold numbers as doubles, and refuse one that no double can hold.
-    return number if number.is_finite() and abs(number.adjusted()) < 300 else str(number)
+    return (
+        number if number.is_finite() and abs(number.adjusted()) < 300 else walk._foreign(number, str(number))
+    )
 
 
 def _sequence(base: Any) -> Convert:
@@ -163,7 +199,6 @@ def _exception(walk: Walk, value: BaseException, depth: int) -> Any:
     return walk._nested(value, depth, lambda: walk._object({type(value).__name__: value.args}, depth))
 
 
-_DICT_VIEWS = [type(view) for view in ({0: 0}.keys(), {0: 0}.values(), {0: 0}.items())]
 _SCALARS: dict[type, Convert] = {
     enum.Enum: lambda walk, value, depth: walk.plain(value._value_, depth + 1),
     int: _integer,
@@ -183,27 +218,33 @@ _SCALARS: dict[type, Convert] = {
     BaseException: _exception,
 }
 _COLLECTIONS: dict[type, Convert] = {
-    **{base: _sequence(base) for base in (list, tuple, collections.deque, range)},
-    **{base: _sequence(base) for base in _DICT_VIEWS},
-    **{base: _set(base) for base in (set, frozenset)},
+    **{base: _sequence(base) for base in SEQUENCES},
+    **{base: _set(base) for base in SETS},
 }
 # Matched by name, so that none of these libraries is imported.
 _LIBRARY_TYPES: dict[str, Convert] = {
     "numpy.generic": _numpy,
     "numpy.ndarray": _numpy,
-    "pydantic.types._SecretBase": lambda _walk, _value, _depth: markers.mask("secret"),
+    "pydantic.types._SecretBase": lambda walk, value, depth: walk._secret(value, depth),
     "pydantic.networks._BaseUrl": _as_text(str),
     "ipaddress._IPAddressBase": _as_text(str),
 }
 
 
 @functools.lru_cache(maxsize=2048)
-def _converter(kind: type) -> Convert:
+def _converter(kind: type, masks: bool) -> Convert:
     by_name = (_LIBRARY_TYPES.get(f"{base.__module__}.{base.__name__}") for base in kind.__mro__)
     scalars = (convert for base, convert in _SCALARS.items() if issubclass(kind, base))
     if convert := next(filter(None, itertools.chain(by_name, scalars)), None):
         return convert
+    if is_root_model(kind):
+        return lambda walk, value, depth: walk.plain(value.root, depth + 1)
     collection = next((convert for base, convert in _COLLECTIONS.items() if issubclass(kind, base)), None)
-    if read := fields_reader(kind):
+    if read := fields_reader(kind, masks):
         return lambda walk, value, depth: walk._nested(value, depth, lambda: walk._object(read(value), depth))
-    return collection or (lambda _walk, _value, _depth: _describe(kind))
+    return collection or (lambda walk, value, _depth: walk._foreign(value, _describe(kind)))
+
+
+def key_text(key: Any) -> str:
+    """A mapping's key as it is recorded."""
+    return key if type(key) is str else canonical_text(Walk().plain(key))

@@ -6,6 +6,7 @@ from typing import Any
 from whichspan.values import markers
 from whichspan.values.paths import EVERY, Part, parse_embedded
 
+KEYS_NOT_LISTED = markers.cut("keys not listed")
 _NOT_LISTED = markers.mask("not_listed")
 
 
@@ -17,7 +18,7 @@ def project(value: Any, paths: Iterable[tuple[Part, ...]]) -> Any:
     value = parse_embedded(value) if paths else None
     if isinstance(value, dict):
         kept = {key: project(item, below) for key, item in value.items() if (below := _below(paths, key))}
-        return kept if len(kept) == len(value) else kept | {markers.cut("keys not listed"): None}
+        return kept if len(kept) == len(value) else kept | {KEYS_NOT_LISTED: None}
     if isinstance(value, list):
         return [project(item, _below(paths, index, index - len(value))) for index, item in enumerate(value)]
     return _NOT_LISTED

@@ -1,6 +1,7 @@
 """A value frozen as JSON at the moment of the call."""
 
 import math
+from collections.abc import Callable
 from gc import get_referents
 from operator import length_hint
 from typing import Any
@@ -12,13 +13,15 @@ from whichspan.values.plain import MAX_CHARACTERS, MAX_DEPTH, MAX_NODES, Walk
 SCALAR_TYPES = frozenset({str, int, float, bool, type(None)})
 _CONTAINER_TYPES = frozenset({dict, list, tuple})
 _PLAIN_TYPES = SCALAR_TYPES | _CONTAINER_TYPES
+_MAX_BYTES = 2 * MAX_CHARACTERS  # keys and digits are not counted beforehand
 
 encode = msgspec.json.Encoder(decimal_format="number").encode
 encode_sorted = msgspec.json.Encoder(decimal_format="number", order="deterministic").encode
 decode = msgspec.json.Decoder().decode
+members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode  # an object's, each still as JSON
 
 
-def snapshot(value: Any) -> bytes:
+def snapshot(value: Any, on_secret: Callable[[Any], None] | None = None) -> bytes:
     """Valid JSON for any value. Past the limits in ``plain`` it is cut and marked, never refused."""
     kind = type(value)
     levels: list[list[Any]] | None
@@ -35,9 +38,9 @@ def snapshot(value: Any) -> bytes:
             pass
         else:
             # msgspec writes NaN and infinity as null.
-            if not levels or data.find(b"null") < 0 or _all_finite(levels):
+            if len(data) <= _MAX_BYTES and (not levels or data.find(b"null") < 0 or _all_finite(levels)):
                 return data
-    return encode(Walk().plain(value))
+    return encode(Walk(on_secret).plain(value))
 
 
 def _plain_levels(value: Any) -> list[list[Any]] | None:
