@@ -26,6 +26,7 @@ def _isolated(monkeypatch, tmp_path):
     monkeypatch.setenv("WHICHSPAN_HASH_KEY", HASH_KEY)
     monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
     monkeypatch.setenv("LANGSMITH_TRACING", "false")
+    monkeypatch.setenv("COLUMNS", "120")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(guard, "_said", set())
     yield
