@@ -240,6 +240,41 @@ def test_a_thread_that_outlives_the_dry_run_stays_under_the_net():
     assert not Path("kept/new").exists()
 
 
+@pytest.mark.parametrize(
+    "handing_over",
+    [
+        "POOL.submit(later)",
+        "POOL.submit(lambda: (time.sleep(0.1), POOL.submit(later)))",
+        "threading.Thread(target=later, daemon=True).start()",
+        "threading.Timer(0.1, later).start()",
+    ],
+    ids=["pool", "pool_twice", "daemon", "timer"],
+)
+def test_an_effect_left_to_the_background_is_held_back(handing_over):
+    app(f"""
+        import threading, time
+        from concurrent.futures import ThreadPoolExecutor
+
+        POOL, SENT, DONE = ThreadPoolExecutor(1), [], threading.Event()
+
+        @whichspan.tool(effect="send_email")
+        def notify():
+            SENT.append(True)
+
+        def later():
+            time.sleep(0.2)
+            notify()
+            DONE.set()
+
+        @whichspan.run
+        def answer():
+            {handing_over}
+    """)
+    assert failures("case: a\nassert: {step: notify, called: 1}") == ""
+    assert sys.modules["app"].DONE.wait(60)
+    assert sys.modules["app"].SENT == []
+
+
 def test_a_dry_run_refuses_to_start_with_the_decorators_switched_off(web, mail, monkeypatch):
     workflow(web, mail, True)
     monkeypatch.setenv("WHICHSPAN_DISABLED", "1")

@@ -7,8 +7,6 @@ import inspect
 import os
 import sys
 import tempfile
-import threading
-import time
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -18,10 +16,11 @@ import whichspan
 from whichspan.errors import InputError
 from whichspan.policy import Policy
 from whichspan.policy.schema import for_name
+from whichspan.replay import background
 from whichspan.replay.answers import Answers, Choices, How, Seen
 from whichspan.replay.function import Function
 from whichspan.replay.langchain_messages import without_fresh_parts
-from whichspan.replay.net import Allowed, Net, scratch_folder
+from whichspan.replay.net import Allowed, Net, is_users_own, scratch_folder
 from whichspan.replay.project import Marked, Project
 from whichspan.replay.rebuild import declared_types
 from whichspan.replay.recording import Recording
@@ -32,10 +31,7 @@ from whichspan.replay.yaml_files import settled
 from whichspan.runs.model import Run, Step
 from whichspan.tracing.call import Call, current_call
 from whichspan.tracing.function_call import FunctionCall
-from whichspan.values.objects import is_library_file
 from whichspan.values.snapshot import decode
-
-THREAD_GRACE_SECONDS = 5
 
 _MAIN_GUARD = 'A script keeps its work under `if __name__ == "__main__":`.'
 # An SDK refuses to make a client without its key, even though no request will leave.
@@ -143,18 +139,17 @@ class DryRun:
         """``earlier`` holds what the steps before this one gave, for the contracts that look back."""
         args, kwargs = function.bind(arguments)
         self._answers, answers.entry = answers, function.target
-        threads = set(threading.enumerate())
         raised = None
-        try:
-            with whichspan.run("replay") if earlier else contextlib.nullcontext():
-                if earlier and (block := current_call()):
-                    block.run.earlier.update(earlier)
-                self._finish(function.call(*args, **kwargs))
-        except KeyboardInterrupt:
-            raise
-        except BaseException as error:
-            raised = error
-        _wait_for(set(threading.enumerate()) - threads)
+        with background.awaited():
+            try:
+                with whichspan.run("replay") if earlier else contextlib.nullcontext():
+                    if earlier and (block := current_call()):
+                        block.run.earlier.update(earlier)
+                    self._finish(function.call(*args, **kwargs))
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:
+                raised = error
         if isinstance(raised, AttributeError) and (
             stop := _not_rebuilt(raised, function, arguments, answers)
         ):
@@ -252,19 +247,7 @@ async def _finish_async(result: Any) -> None:
             await asyncio.wait(started, timeout=1)
 
 
-def _wait_for(threads: set[threading.Thread]) -> None:
-    """Work that the run left to a thread is part of it. A pool's idle workers have names of their own."""
-    deadline = time.monotonic() + THREAD_GRACE_SECONDS
-    for thread in threads:
-        if not thread.daemon and thread.name.startswith("Thread-"):
-            thread.join(max(deadline - time.monotonic(), 0))
-
-
 def _frames(error: BaseException | None) -> str:
-    own = [
-        (frame, line)
-        for frame, line in traceback.walk_tb(error.__traceback__ if error else None)
-        if not (is_library_file(file := frame.f_code.co_filename) or file.startswith("<"))
-        and not str(frame.f_globals.get("__name__")).startswith("whichspan.")
-    ]
+    frames = traceback.walk_tb(error.__traceback__ if error else None)
+    own = [(frame, line) for frame, line in frames if is_users_own(frame)]
     return "".join(traceback.StackSummary.extract(iter(own[-8:])).format()).rstrip()

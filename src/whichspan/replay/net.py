@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
+from types import FrameType
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -156,12 +157,16 @@ def _near(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
+def is_users_own(frame: FrameType) -> bool:
+    file, module = frame.f_code.co_filename, str(frame.f_globals.get("__name__"))
+    return not (is_library_file(file) or file.startswith("<") or module.startswith("whichspan."))
+
+
 def _place() -> str:
     """The innermost line of the user's own code."""
     for frame, line in traceback.walk_stack(sys._getframe()):
-        file, module = frame.f_code.co_filename, str(frame.f_globals.get("__name__"))
-        if not (is_library_file(file) or file.startswith("<") or module.startswith("whichspan.")):
-            return f" ({_near(Path(file))}:{line})"
+        if is_users_own(frame):
+            return f" ({_near(Path(frame.f_code.co_filename))}:{line})"
     return ""
 
 
