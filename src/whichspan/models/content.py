@@ -12,12 +12,11 @@ from whichspan.models.dialects import Dialect, dig
 from whichspan.models.history import Entry, History
 from whichspan.models.record import Json, Message, read_json
 from whichspan.models.shorten import shorten_choices, shorten_history, shorten_parts
-from whichspan.values.snapshot import encode
+from whichspan.values.snapshot import encode, members
 
 if TYPE_CHECKING:
     from whichspan.tracing.run_state import RunState
 
-_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _OUTPUT_TYPES = {
     "json_object": "json",
@@ -35,9 +34,9 @@ class Sent:
     def __init__(self, dialect: Dialect, body: bytes) -> None:
         self._dialect = dialect
         try:
-            self._members = _members(body)
+            self._members = members(body)
         except ValueError:
-            self._members = _members(encode(read_json(body)))
+            self._members = members(encode(read_json(body)))
 
     def settings(self) -> Json:
         """The request's parameters, by attribute name."""
