@@ -1,7 +1,7 @@
 import asyncio
 
 import pytest
-from opentelemetry import trace
+from opentelemetry import context, trace
 
 from tests.support.tracing import App
 
@@ -12,6 +12,15 @@ def _uploads_off(monkeypatch):
     monkeypatch.setenv("FASTMCP_CHECK_FOR_UPDATES", "off")
     yield
     asyncio.set_event_loop(None)  # the synchronous runners leave one behind
+
+
+@pytest.fixture(autouse=True)
+def _no_context_is_left_behind():
+    before = context.get_current()
+    yield
+    left = context.get_current()
+    context.attach(before)
+    assert left == before
 
 
 @pytest.fixture
