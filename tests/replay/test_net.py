@@ -275,6 +275,33 @@ def test_an_effect_left_to_the_background_is_held_back(handing_over):
     assert sys.modules["app"].SENT == []
 
 
+def test_an_effect_is_held_back_even_after_the_dry_run_has_ended():
+    app("""
+        import threading
+
+        SENT, GO, DONE = [], threading.Event(), threading.Event()
+
+        @whichspan.tool(effect="send_email")
+        def notify():
+            SENT.append(True)
+
+        def later():
+            GO.wait()
+            try:
+                notify()
+            finally:
+                DONE.set()
+
+        @whichspan.run
+        def answer():
+            threading.Thread(target=later, name="mailer", daemon=True).start()
+    """)
+    assert failures("case: a\nassert: {step: notify, called: 0}") == ""
+    sys.modules["app"].GO.set()
+    assert sys.modules["app"].DONE.wait(60)
+    assert sys.modules["app"].SENT == []
+
+
 def test_a_dry_run_refuses_to_start_with_the_decorators_switched_off(web, mail, monkeypatch):
     workflow(web, mail, True)
     monkeypatch.setenv("WHICHSPAN_DISABLED", "1")

@@ -40,7 +40,7 @@ def passes(target, recorded):
     data = otlp_protobuf.write(run.spans)
     segment, vocabulary = summarise({1: data}, store=None)
     patterns = target.sieve(vocabulary) if target.sieve else {b"."}
-    return bool(hits_in(run, target)), bool(patterns and traces_holding(patterns, segment, data))
+    return any(hits_in(run, target)), bool(patterns and traces_holding(patterns, segment, data))
 
 
 def assert_not_missed(target, recorded):

@@ -10,8 +10,9 @@ import pytest
 from opentelemetry import trace
 
 import whichspan
-from tests.support.tracing import arguments_of, result_of, traced
+from tests.support.tracing import arguments_of, result_of, stored_runs, traced
 from whichspan import ContractViolation
+from whichspan.export import outbox
 
 
 @whichspan.tool
@@ -139,3 +140,16 @@ def test_a_path_reaches_into_json_text_that_holds_a_nan():
     app = traced({"redact": {"paths": {"lookup": ["result.notes"]}}})
     whichspan.tool(lambda: json.dumps({"fee": float("nan"), "notes": "ill"}), name="lookup")()
     assert json.loads(result_of(app.one("lookup"))) == {"fee": "NaN", "notes": "[redacted:path]"}
+
+
+@pytest.mark.parametrize("backlog_limit", [outbox._MAX_UNDESCRIBED_BYTES, -1])
+def test_a_value_left_to_the_exporters_thread_is_followed_and_recorded_as_it_was(backlog_limit, monkeypatch):
+    monkeypatch.setattr(outbox, "_MAX_UNDESCRIBED_BYTES", backlog_limit)
+    whichspan.instrument({})
+    account = {"password": "open-sesame", "history": "paid " * 10_000}
+    with whichspan.run("sign-in"):
+        whichspan.tool(lambda: account, name="lookup")().clear()
+        log_in("open-sesame it is", "")
+    (run,) = stored_runs()
+    assert run.tools[0].result == {"password": "[redacted:password]", "history": "paid " * 10_000}
+    assert run.tools[1].arguments["user"] == "[redacted:password] it is"

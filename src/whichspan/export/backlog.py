@@ -13,7 +13,7 @@ BATCH_BYTES = 1_000_000  # enough to wake the worker for
 LONG_BYTES = 24_000_000
 MAX_BYTES = 128_000_000
 
-_SPAN_BYTES = 2_500  # what an SDK span takes in memory
+SPAN_BYTES = 2_500  # what an SDK span takes in memory
 _CATCH_UP_RATE = 50_000_000  # bytes a second
 _MAX_PAUSE = 0.02
 _MANY_SPANS, _BATCH_PAUSE = 200, 0.002
@@ -52,7 +52,7 @@ class Backlog:
 
 def weight(span: ReadableSpan, wholes: dict[str, Sequence[bytes]] | None) -> int:
     """Roughly the bytes that a span which is not yet encoded holds on to."""
-    size = _SPAN_BYTES + sum([sum(map(len, pieces)) for pieces in wholes.values()] if wholes else ())
+    size = SPAN_BYTES + sum([sum(map(len, pieces)) for pieces in wholes.values()] if wholes else ())
     for attributes in (attributes_of(span), *(event.attributes for event in span.events)):
         for value in attributes.values() if attributes else ():
             size += len(value) if type(value) is str else _value_bytes(value)

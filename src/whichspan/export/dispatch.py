@@ -9,6 +9,7 @@ from whichspan.export.encoder import Encoder, Entry
 from whichspan.export.local_copy import LocalCopy
 from whichspan.export.sender import Sender
 from whichspan.policy import Policy
+from whichspan.store.forks import no_fork
 
 if TYPE_CHECKING:
     from whichspan.redaction import Redactor
@@ -27,7 +28,8 @@ class Dispatch:
         if not self._encoder or self._encoder.redactor is not redactor or policy is not self._policy:
             self._policy, self._encoder = policy, Encoder(redactor, policy.capture.max_value_bytes)
             self.disk.limit_to(policy.store)
-        batches, wholes = self._encoder.encode(entries)
+        with no_fork():  # redacting a run's values takes its lock
+            batches, wholes = self._encoder.encode(entries)
         if batches and self.sender:
             self.sender.offer(batches)
         if batches and self._keeps_copy:

@@ -9,7 +9,7 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from whichspan.export import spans, wire
 from whichspan.export.drops import count_drop
-from whichspan.export.spans import Attributes, Wholes
+from whichspan.export.spans import Attributes, Describe, Wholes
 from whichspan.export.untrusted import Untrusted
 from whichspan.guard import warn_once
 from whichspan.store.batches import MAX_BATCH_BYTES, Batch, Whole
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from whichspan.redaction import Redactor
 
 # A resource, a scope, and either the span's bytes, or what ``put`` was given.
-Entry = tuple[Any, Any, bytes | tuple[ReadableSpan, Attributes | None, Wholes | None]]
+Entry = tuple[Any, Any, bytes | tuple[ReadableSpan, Attributes | Describe | None, Wholes | None]]
 
 _MAX_ORIGINS = 256
 
@@ -45,8 +45,16 @@ class Encoder:
         return [batch for origin, group in groups.items() for batch in origin.batches(group)], wholes
 
     def _span(
-        self, span: ReadableSpan, attributes: Attributes | None, cut: Wholes | None, wholes: list[Whole]
+        self,
+        span: ReadableSpan,
+        attributes: Attributes | Describe | None,
+        cut: Wholes | None,
+        wholes: list[Whole],
     ) -> bytes:
+        if callable(attributes):
+            attributes, cut = attributes()
+            if not cut and (bare := spans.encode_if_bare(span, attributes)):
+                return bare[2]
         context = span.context
         untrusted = Untrusted(self.redactor.for_run(context.trace_id), self._limit)
         ours = dict(attributes or {})

@@ -12,10 +12,10 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from whichspan.export import drops
 from whichspan.export.background import start_thread, wait_until
-from whichspan.export.backlog import BATCH_BYTES, LONG_BYTES, MAX_BYTES, Backlog, weight
+from whichspan.export.backlog import BATCH_BYTES, LONG_BYTES, MAX_BYTES, SPAN_BYTES, Backlog, weight
 from whichspan.export.destinations import Destinations
 from whichspan.export.exits import ExitHooks
-from whichspan.export.spans import Attributes, Wholes, encode_if_bare
+from whichspan.export.spans import Attributes, Describe, Wholes, encode_if_bare
 from whichspan.guard import warn_once
 from whichspan.policy import Policy
 from whichspan.store.folder import DATABASE
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from whichspan.redaction import Redactor
 
 _LINGER = 0.25  # seconds that a span waits for company
+_MAX_UNDESCRIBED_BYTES = 4_000_000  # under a second's work, even if it is all personal data
 _IDLE_TICK = 30.0
 _STALLED_AFTER = 10.0
 _EXIT_PATIENCE = 1.2  # seconds of silence from the endpoint, at exit
@@ -81,6 +82,18 @@ class Outbox:
         backlog.bytes += size
         if backlog.bytes > self._attend_above:
             self._attend(size)
+
+    def put_undescribed(self, span: ReadableSpan, describe: Describe, size: int) -> bool:
+        """Leave redaction to the worker. False if that is behind, and the caller has to do its own."""
+        backlog = self._backlog
+        if backlog.bytes > _MAX_UNDESCRIBED_BYTES:
+            return False
+        size += SPAN_BYTES
+        backlog.items.extend((span.resource, span.instrumentation_scope, (span, describe, None)))
+        backlog.bytes += size
+        if backlog.bytes > self._attend_above:
+            self._attend(size)
+        return True
 
     def put_all(self, spans: Sequence[ReadableSpan]) -> None:
         """Other code's spans, which as the process ends are flushed together rather than one by one."""

@@ -4,7 +4,7 @@ This reads the SDK span's private fields, since its public properties copy and l
 all the encoding. If those names move, every span goes by the properties: slower, and still right.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from struct import Struct
 from types import SimpleNamespace
@@ -17,6 +17,7 @@ from whichspan.export import wire
 
 Attributes = dict[str, Any]
 Wholes = dict[str, Sequence[bytes]]
+Describe = Callable[[], tuple[Attributes, Wholes]]
 
 _UNSET = StatusCode.UNSET
 _SAMPLED = 0x101  # the sampled flag, and that whether the parent is remote is known

@@ -61,7 +61,7 @@ def find(
     found: list[tuple[tuple[int, int], list[tuple[str, Hit]]]] = []
     calls = Calls()
     for run in source.search(query, target.sieve, findings.coverage):
-        if pairs := list(_search(run, target)):
+        if pairs := list(hits_in(run, target)):
             if len(found) == limit:
                 findings.complete = False
                 break
@@ -74,12 +74,7 @@ def find(
     return findings
 
 
-def hits_in(run: Run, target: Target | str) -> list[Hit]:
-    """In the order of the run's steps."""
-    return [hit for _, hit in _search(run, exactly(target) if isinstance(target, str) else target)]
-
-
-def _search(run: Run, target: Target) -> Iterator[tuple[Step, Hit]]:
+def hits_in(run: Run, target: Target) -> Iterator[tuple[Step, Hit]]:
     places = Places(target)
     steps = [*run.history, *run.steps]
     received = {step: places.within(step.arguments) for step in steps}

@@ -158,11 +158,8 @@ class ModelCall(Call):
             for message in reply.messages if reply else ():
                 if "finish_reason" not in message:
                     break_off(message, "error" if has_failed else UNFINISHED)
-            if has_failed and not self.shows_text:
-                for call in list(self.run.open):  # the exception goes on through these
-                    call.shows_text = False
             if self.run.pipeline:
-                self.run.in_turn(self._redact)
+                self.run.in_turn(self._redact, self.size)
         except Exception as fault:
             contain(fault, "recording a model call")
         return error
@@ -201,7 +198,7 @@ class ModelCall(Call):
             if len(constraints) > pipeline.value_limit:
                 wholes[CONSTRAINTS], constraints = [constraints], cut_json(constraints, pipeline.value_limit)
             attributes[CONSTRAINTS] = constraints.decode()
-        if capture.shows_messages or (capture.shows_answer and self.is_outermost):
+        if capture.shows_messages or (capture.shows_answer and self.is_the_run):
             content.record_reply(attributes, wholes, pipeline.value_limit)
         if self.run.redactor.version:
             attributes[names.KEY_FINGERPRINT] = self.run.runtime.key.fingerprint

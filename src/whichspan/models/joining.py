@@ -83,6 +83,7 @@ class _GuestCall(ModelCall):
         self.attributes = attributes
         self.context = parent
         self.is_outermost = CALL_KEY not in parent
+        self.is_the_run = self.is_outermost and self.span.parent is None
         self.span.end = self._end_theirs
 
     def end(self, error: BaseException | None = None) -> None:
@@ -90,6 +91,7 @@ class _GuestCall(ModelCall):
             self.ended = True
             if (error := self._conclude(error)) and is_failure(error):
                 self.run.keep_for("errors", "error")
+                self._spare_the_callers(error)
 
     def _end_theirs(self, end_time: int | None = None) -> None:
         span, pipeline = self.span, self.run.pipeline
@@ -111,8 +113,5 @@ class _GuestCall(ModelCall):
         finally:
             span.end(end_time)
             pipeline.added.pop(span.context.span_id, None)
-        try:
-            for observe in self.run.runtime.observers:
-                observe(span, dict(span.attributes), wholes)
-        except Exception as fault:
-            contain(fault, "showing a model span")
+        if self.run.runtime.observers:
+            self._show(dict(span.attributes), wholes)

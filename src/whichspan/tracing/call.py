@@ -185,12 +185,16 @@ class Call:
         self.attributes[names.ERROR_TYPE] = failure.type_name(error)
         run.keep_for("errors", "error")
         run.settle()
-        if not (self.shows_text or isinstance(error, ContractViolation)):
-            for call in list(run.open):  # the exception goes on through these
-                call.shows_text = False
+        self._spare_the_callers(error)
         failure.record_failure(
             self.span, error, run.redactor.text, run.pipeline.value_limit, with_text=self.shows_text
         )
+
+    def _spare_the_callers(self, error: BaseException) -> None:
+        """The exception goes on through their spans, which may not quote it if this one may not."""
+        if not (self.shows_text or isinstance(error, ContractViolation)):
+            for call in list(self.run.open):
+                call.shows_text = False
 
     def _hold(self, ended_ns: int) -> None:
         self.span.end_unheard(ended_ns)
@@ -209,7 +213,7 @@ class Call:
         run = self.run
         attributes = self.attributes.copy()
         wholes: Wholes = {}
-        if not run.sampled:
+        if run.defers:
             run.settle()
         if run.kept:
             attributes[names.KEPT] = run.kept
@@ -226,6 +230,10 @@ class Call:
         span, run = self.span, self.run
         pipeline = run.pipeline
         assert pipeline
+        if ended_ns and run.defers and (outbox := pipeline.outbox) and not run.runtime.observers:
+            span.end_unheard(ended_ns)
+            if outbox.put_undescribed(span, self._described, self.size):
+                return
         attributes, wholes = self._described()
         if ended_ns:
             if run.announced:

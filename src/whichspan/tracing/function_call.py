@@ -50,15 +50,17 @@ def begin(
     If ``call.stand_in`` is set, call that in place of the function.
     """
     try:
+        if parent is None:
+            parent = current_context()
+        caller: Any = parent.get(CALL_KEY)
         runtime = process.current
+        if caller and not runtime.interceptor and caller.run.runtime.interceptor:
+            runtime = caller.run.runtime  # work that outlives a dry run is still a part of it
         plan = target.plan
         if plan is None or plan.runtime is not runtime:
             plan = target.plan_for(runtime)
         if not plan.is_needed:
             return None
-        if parent is None:
-            parent = current_context()
-        caller = parent.get(CALL_KEY)
         if (
             type(caller) is FunctionCall
             and caller.target.kind == target.kind
@@ -252,7 +254,7 @@ class FunctionCall(Call):
     def _freeze(self, data: bytes, root: str, paths: Paths | None) -> Frozen:
         frozen = Frozen(self.run.redactor, data, root, paths)
         self.size += len(data)
-        self.run.in_turn(frozen)
+        self.run.in_turn(frozen, len(data))
         return frozen
 
     def _safe_under_either_name(self, arguments: Unsure) -> dict[str, Any]:

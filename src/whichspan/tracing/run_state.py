@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from whichspan.tracing.pipeline import Pipeline
     from whichspan.tracing.runtime import Runtime
 
+_WORTH_DEFERRING = 512  # bytes
+
 # The runs that have a call open, for the end of the process.
 unfinished: set[weakref.ref[RunState]] = set()
 
@@ -39,8 +41,11 @@ class RunState:
     visible = False  # whether the app sees our spans as its current ones
     enclosed = False  # whether it lasts as long as the app's request, not as its first call
     is_closed = False
+    defers = False  # whether redaction is put off until ``settle``
     started_ns = 0
     redactor: RunRedactor
+    _pending: deque[Callable[[], None]]
+    _settling: threading.RLock
     _held: Held[Call] | None = None
 
     def __init__(self, runtime: Runtime, pipeline: Pipeline | None) -> None:
@@ -78,22 +83,26 @@ class RunState:
         return attributes
 
     def _defer_redaction(self) -> None:
-        self._pending: deque[Callable[[], None]] = deque()
-        self._settling = threading.RLock()
+        # Two threads of a run may get here at once, and neither may replace the other's queue.
+        vars(self).setdefault("_pending", deque())
+        vars(self).setdefault("_settling", threading.RLock())
+        self.defers = True
 
-    def in_turn(self, redact: Callable[[], None]) -> None:
-        """Redact now or, in an unsampled run, only if it is ever needed.
+    def in_turn(self, redact: Callable[[], None], size: int = 0) -> None:
+        """Redact now; or in the exporter's thread; or, in an unsampled run, only if it is ever needed.
 
         The order is kept either way, because a value hidden in one call is hidden in those that follow.
         """
-        if self.sampled:
-            redact()
-        else:
-            self._pending.append(redact)
+        if not self.defers:
+            if size < _WORTH_DEFERRING or self.announced:
+                redact()
+                return
+            self._defer_redaction()
+        self._pending.append(redact)
 
     def settle(self) -> None:
         """Catch up on the redaction that ``in_turn`` put off."""
-        if not self.sampled:
+        if self.defers:
             with self._settling:
                 while self._pending:
                     self._pending.popleft()()

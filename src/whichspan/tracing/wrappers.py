@@ -12,6 +12,7 @@ from opentelemetry.context import attach, detach
 from whichspan.guard import contain, warn_once
 from whichspan.tracing import runtime as process
 from whichspan.tracing.arguments import bind_loosely
+from whichspan.tracing.call import current_call
 from whichspan.tracing.function_call import FunctionCall, begin
 from whichspan.tracing.items import Items
 from whichspan.tracing.streams import AsyncGeneratorProxy, GeneratorProxy, under
@@ -126,7 +127,7 @@ Traced.__module__ = TracedCoroutine.__module__ = "builtins"
 
 def _begin(target: Target, args: tuple[Any, ...], kwargs: dict[str, Any]) -> FunctionCall | None:
     plan = target.plan
-    if plan and not plan.is_needed and plan.runtime is process.current:
+    if plan and not plan.is_needed and plan.runtime is process.current and not current_call():
         return None
     try:
         arguments = target.bind(*args, **kwargs)
