@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+BENCHMARKS ?= peers calls model_calls adapters redaction delivery desk replay releases
 
 .PHONY: demo test test-stack test-versions test-install lint format bench clean
 
@@ -33,7 +34,7 @@ format: .venv/.everything
 	$(BIN)/ruff format .
 
 bench: .venv/.everything
-	$(BIN)/python -m benchmarks.peers
+	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done
 
 clean:
 	rm -rf .venv dist

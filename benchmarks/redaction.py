@@ -1,6 +1,6 @@
 """What redaction costs, beside ``json.dumps`` of the same value in the same run.
 
-python benchmarks/redaction.py        # the tau-bench rows need WHICHSPAN_TEST_DATA
+python -m benchmarks.redaction        # the tau-bench rows need WHICHSPAN_TEST_DATA
 """
 
 import itertools

@@ -313,7 +313,7 @@ def test_gunicorn_with_preload_and_recycled_workers_loses_nothing(either):
         async def application(scope, receive, send):
             if scope["type"] == "http":
                 if scope["path"] != "/":
-                    work(int(scope["path"][1:]))
+                    say(work(int(scope["path"][1:])))
                 await send({"type": "http.response.start", "status": 200})
                 await send({"type": "http.response.body", "body": str(os.getpid()).encode()})
         """
@@ -336,11 +336,10 @@ def test_gunicorn_with_preload_and_recycled_workers_loses_nothing(either):
         workers = list(clients.map(get, range(400)))
         process.terminate()
         assert process.wait(60) == 0
-    answered = [number for number, worker in enumerate(workers) if worker]
-    found = arrived(either)
+        made = sorted(map(int, process.stdout.read().split()))
     assert len(set(workers) - {None}) > 4
-    assert len(answered) > 300  # a worker that retires may drop a connection that it had accepted
-    assert found == [*answered, 1000]
+    assert len(made) > 300  # a worker that retires may drop a connection that it had accepted
+    assert arrived(either) == [*made, 1000]
 
 
 def test_an_unpaced_burst_of_100000_loses_none(either):

@@ -9,7 +9,6 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from opentelemetry.exporter.http.transport._proxy import _get_environ_proxy
 from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter as OfficialGrpc
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter as OfficialHttp
 from opentelemetry.instrumentation.utils import is_http_instrumentation_enabled, is_instrumentation_enabled
@@ -106,7 +105,8 @@ def test_the_choice_of_proxy_agrees_with_the_official_exporter(monkeypatch, no_p
     monkeypatch.setenv("HTTP_PROXY", "plain.invalid:3128")
     monkeypatch.setenv("ALL_PROXY", "http://other.invalid:3128")
     monkeypatch.setenv("NO_PROXY", no_proxy)
-    assert proxy_for(url) == _get_environ_proxy(url)
+    theirs = pytest.importorskip("opentelemetry.exporter.http.transport._proxy")  # not in older SDKs
+    assert proxy_for(url) == theirs._get_environ_proxy(url)
 
 
 def test_requests_go_through_the_proxy_with_its_login(http, otel, both_send, monkeypatch):

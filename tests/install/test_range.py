@@ -12,7 +12,8 @@ NEWEST_PYTHON = "3.15"
 LEFT_OUT = ["stack", "install", "versions", "models", "frameworks", "test_docs.py"]
 TEST_TOOLS = [
     *["pytest", "pytest-timeout", "pytest-xdist", "hypothesis", "scipy"],
-    *["fastapi", "gunicorn", "httpx", "openai", "uvicorn"],
+    *["cryptography", "fastapi", "gunicorn", "httpx", "uvicorn"],
+    *["anthropic", "google-genai", "langchain", "langchain-openai", "openai", "pydantic-ai-slim[openai]"],
     *["opentelemetry-distro", "opentelemetry-exporter-otlp"],
     *["opentelemetry-instrumentation-fastapi", "opentelemetry-instrumentation-httpx"],
 ]

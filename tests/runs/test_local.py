@@ -169,7 +169,7 @@ def test_a_read_only_store_is_read_and_left_alone(folder, indexed):
     store_runs(quotes(10))
     # File modes do not bind root, so the reader gives that up, and needs a folder that anyone can reach.
     script = """
-import os, sys
+import os, sys, urllib.request  # before its folder may become unreadable
 from pathlib import Path
 from whichspan.investigate.find import find
 from whichspan.runs.local.source import StoreSource

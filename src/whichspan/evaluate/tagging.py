@@ -78,7 +78,7 @@ def by_judge(policy: Policy, name: str, source: Source, runs: Iterable[Run], pro
 def by_classifier(policy: Policy, tag: str, source: Source, query: Query, progress: Progress) -> Tagging:
     """Learns from the runs that people have read, afresh each time, so that no model file is loaded."""
     from sklearn.feature_extraction.text import TfidfVectorizer
-    from sklearn.linear_model import LogisticRegression
+    from sklearn.linear_model import RidgeClassifier
     from sklearn.model_selection import StratifiedKFold, cross_val_predict
     from sklearn.pipeline import make_pipeline
 
@@ -92,7 +92,7 @@ def by_classifier(policy: Policy, tag: str, source: Source, query: Query, progre
             f"and there are {truths.count(True)} and {truths.count(False)}; try `whichspan review`"
         )
     words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, min_df=2, max_features=50_000)
-    model = make_pipeline(words, LogisticRegression(C=10, class_weight="balanced", max_iter=1000))
+    model = make_pipeline(words, RidgeClassifier(class_weight="balanced"))
     held_out = cross_val_predict(
         model, texts, truths, cv=StratifiedKFold(MIN_EXAMPLES, shuffle=True, random_state=0)
     )

@@ -90,7 +90,9 @@ class JaegerApi:
     def _get(self, path: str, **query: Any) -> list[Any] | None:
         """The documents of an answer; None if it is not JSON. Nothing found is a 404, so that gives none."""
         try:
-            response = self._pool.request("GET", self.url + path, fields=query, preload_content=False)
+            response = self._pool.request(
+                "GET", self.url + path, fields=query, preload_content=False, redirect=False
+            )
             body = response.read(MAX_DOCUMENT_BYTES + 1)
         except urllib3.exceptions.HTTPError as error:
             raise InputError(f"cannot reach Jaeger at {self.url}: {_reason(error)}") from None

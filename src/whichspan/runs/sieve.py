@@ -4,8 +4,8 @@ A sieve may let through too much, as each run that passes is then read properly.
 """
 
 import functools
+import itertools
 import math
-import os
 import re
 import struct
 from collections.abc import Callable, Iterable
@@ -123,7 +123,8 @@ def _shared_start(least: float, most: float) -> bytes | None:
     if least <= 0 <= most or high >= _HUGE:
         return None
     ends = [f"{low * (1 - 1e-12):.30f}", f"{high * (1 + 1e-12):.30f}"]
-    shared = os.path.commonprefix(ends) if len(ends[0]) == len(ends[1]) else ""  # noqa: RUF071 - not paths
+    alike = itertools.takewhile(lambda pair: pair[0] == pair[1], zip(*ends, strict=False))
+    shared = "".join(digit for digit, _ in alike) if len(ends[0]) == len(ends[1]) else ""
     start = shared.strip("0").rstrip(".")
     digits = ",?".join(map(re.escape, start))
     return f"{_BEFORE_DECIMAL}0?{digits}|{_ANY_EXPONENT}".encode() if start else None

@@ -96,7 +96,7 @@ class Recorder:
         elif type(value) in SCALAR_TYPES and len(text := canonical_text(value)) <= longest:
             attributes[_RESULT_TAG] = text
         for path in self._searched:
-            if path.root == root:
+            if path.root == root and names.TAG_PREFIX + path.text not in attributes:
                 scalars = ((where, item) for where, item in path.find(value) if type(item) in SCALAR_TYPES)
                 for where, item in itertools.islice(scalars, MAX_TAGS):
                     if len(text := canonical_text(item)) <= longest:

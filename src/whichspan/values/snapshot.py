@@ -27,6 +27,8 @@ def snapshot(value: Any, on_secret: Callable[[Any], None] | None = None) -> byte
     levels: list[list[Any]] | None
     if kind is float:
         levels = [[value]]
+    elif kind is str:
+        levels = [] if len(value) <= MAX_CHARACTERS else None
     elif kind is dict and len(value) < 64 and SCALAR_TYPES.issuperset(map(type, level := [*value.values()])):
         levels = [level] if sum(map(length_hint, level)) <= MAX_CHARACTERS else None  # most arguments
     else:
