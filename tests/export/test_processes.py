@@ -361,3 +361,19 @@ def test_an_unpaced_burst_of_large_values_loses_none():
         assert all(
             len(store.whole(s.trace_id, s.span_id, "gen_ai.tool.call.result")) > 100_000 for s in spans
         )
+
+
+@pytest.mark.parametrize("then", ["time.sleep(600)", "import atexit; atexit.register(time.sleep, 600)"])
+def test_sigterm_is_caught_again_once_a_server_has_put_back_the_default(then):
+    code = f"""
+        signal.signal(signal.SIGTERM, print)
+        work(1)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        say("ready")
+        {then}
+    """
+    with app(code) as process:
+        process.stdout.readline()
+        process.terminate()
+        assert process.wait(60) == -signal.SIGTERM
+    assert arrived(None) == [1]

@@ -19,6 +19,7 @@ from whichspan.export.background import start_thread
 from whichspan.store.forks import in_forked_child
 
 _MAIN_THREAD_GRACE = 0.2  # seconds
+_set_handler = signal.signal  # as it is before we watch it
 
 
 class ExitHooks:
@@ -40,6 +41,8 @@ class ExitHooks:
             self._watch(os, "_exit", lambda *_: True)
             self._watch(os, "kill", lambda pid, number: pid == os.getpid() and _is_fatal(number))
             self._watch(signal, "raise_signal", _is_fatal)
+            # From then until it has exited, a worker that retires would be killed by its master's SIGTERM.
+            self._replace(signal, "signal", self._rearming(signal.signal))
         self.catch_sigterm()
 
     def uninstall(self) -> None:
@@ -83,6 +86,20 @@ class ExitHooks:
                     self._at_exit()
             return original(*args, **kwargs)
 
+        self._replace(module, name, watcher)
+
+    def _rearming(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(original)
+        def watcher(*args: Any, **kwargs: Any) -> Any:
+            previous = original(*args, **kwargs)
+            if args == (signal.SIGTERM, signal.SIG_DFL):
+                with suppress(Exception):
+                    self.catch_sigterm()
+            return previous
+
+        return watcher
+
+    def _replace(self, module: ModuleType, name: str, watcher: Callable[..., Any]) -> None:
         watcher.__module__ = module.__name__  # so that pickle finds it
         setattr(module, name, watcher)
         self._watched.append((module, name, watcher))
@@ -92,11 +109,11 @@ class ExitHooks:
             return
         handler = signal.getsignal(signal.SIGTERM)
         try:
-            signal.signal(signal.SIGTERM, handler)  # only the main thread can put things back
+            _set_handler(signal.SIGTERM, handler)  # only the main thread can put things back
         except (ValueError, TypeError):
             return
         faulthandler.unregister(signal.SIGTERM)  # restores the handler of its own time, whatever came after
-        signal.signal(signal.SIGTERM, signal.SIG_DFL if handler == self._on_sigterm else handler)
+        _set_handler(signal.SIGTERM, signal.SIG_DFL if handler == self._on_sigterm else handler)
         self._alarm[1].close()
         self._alarm = None
 
@@ -122,7 +139,7 @@ class ExitHooks:
         except BaseException as error:
             if type(error).__name__ == "BlockingSwitchOutError":
                 return  # gevent's event loop may not wait, so this is left to the stand-in
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        _set_handler(signal.SIGTERM, signal.SIG_DFL)
         os.kill(os.getpid(), signal.SIGTERM)
 
     def _stand_in(self, heard: socket.socket) -> None:
