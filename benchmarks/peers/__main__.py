@@ -1,9 +1,8 @@
-"""python -m benchmarks.peers [--rows scalars,2kb] [--peers sdk,genai] [--processes 3]"""
+"""python -m benchmarks.peers [--rows scalars,2kb] [--peers sdk,genai] [--processes 5]"""
 
 import argparse
 import json
 import os
-import statistics
 import subprocess
 import tempfile
 
@@ -43,19 +42,20 @@ def measure(name, peers, processes, sink):
     for _ in range(processes):  # in turns, so that a busy moment falls on everyone
         for peer, taken in samples.items():
             taken.append(run_once(peer, name, sink))
-    medians = {
-        peer: [statistics.median(each[part] for each in taken) for part in ("thread", "process")]
+    # A busy host only ever adds time, so the quietest process says most.
+    least = {
+        peer: [min(each[part] for each in taken) for part in ("thread", "process")]
         for peer, taken in samples.items()
     }
-    base = medians.pop("untraced")
-    return {peer: (thread - base[0], process - base[1]) for peer, (thread, process) in medians.items()}
+    base = least.pop("untraced")
+    return {peer: (thread - base[0], process - base[1]) for peer, (thread, process) in least.items()}
 
 
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("--rows", default=",".join(ALL_ROWS))
     parser.add_argument("--peers", default=",".join(list(PACKAGES)[1:]))
-    parser.add_argument("--processes", type=int, default=3)
+    parser.add_argument("--processes", type=int, default=5)
     options = parser.parse_args()
     wanted = ["whichspan", *options.peers.split(",")]
     print("Microseconds of CPU for each span, as calling thread / whole process.\n")

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from whichspan.tracing.pipeline import Pipeline
     from whichspan.tracing.runtime import Runtime
 
-_WORTH_DEFERRING = 512  # bytes
+_WORTH_DEFERRING = 16_384  # bytes; for less, the hand-over costs more than the calling thread saves
 
 # The runs that have a call open, for the end of the process.
 unfinished: set[weakref.ref[RunState]] = set()
