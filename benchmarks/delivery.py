@@ -147,10 +147,10 @@ def cost():
             "others' spans through Exporter (redacted), HTTP": ("exporter", url),
         }
         rounds = [[child(f"export_cost({r!r}, 30_000)", to) for r, to in routes.values()] for _ in range(3)]
-    bare, *others = map(min, zip(*rounds, strict=True))
-    print(f"A span with ten short attributes takes {bare:.1f} us of CPU to make. Exporting it adds:")
-    for name, total in zip(list(routes)[1:], others, strict=True):
-        print(f"  {name:50} {total - bare:5.1f} us  {(total - bare) / (others[0] - bare):5.2f}x")
+    totals = list(map(min, zip(*rounds, strict=True)))
+    print("CPU to make and export a span with ten short attributes:")
+    for name, total in zip(routes, totals, strict=True):
+        print(f"  {name:50} {total:5.1f} us  {total / totals[1]:5.2f}x")
 
 
 def under_load(count, size):
