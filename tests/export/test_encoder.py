@@ -170,10 +170,14 @@ def test_an_unsampled_span_is_sent_as_sampled():
 
 def test_awkward_values_are_sent_rather_than_lost(ended):
     awkward = {"lone\ud800": "a\udc00", "big": 2**70, "none": None}
-    ours, theirs = sent((ended("x\ud800"), {**awkward, "raw": b"\xff"}), ended("x\ud800", attributes=awkward))
+    span = ended("x\ud800", attributes=awkward)
+    ours, theirs = sent((ended("x\ud800"), {**awkward, "raw": b"\xff"}), span)
     assert ours.name == theirs.name == "x\\ud800"
-    assert theirs.attributes == {"lone\\ud800": "a\\udc00", "big": str(2**70), "none": None}
-    assert ours.attributes == {**theirs.attributes, "raw": "\ufffd"}
+    expected = {"lone\\ud800": "a\\udc00", "big": str(2**70), "none": None}
+    assert ours.attributes == {**expected, "raw": "\ufffd"}
+    if "none" not in span.attributes:  # an older SDK refuses it before we see it
+        del expected["none"]
+    assert theirs.attributes == expected
 
 
 def test_a_span_that_cannot_be_encoded_costs_only_itself(ended):

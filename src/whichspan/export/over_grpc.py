@@ -1,5 +1,8 @@
 """OTLP over gRPC."""
 
+import os
+import threading
+import weakref
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +17,7 @@ from whichspan.export.endpoint import Endpoint
 from whichspan.export.transport import Answer, Verdict
 
 _METHOD = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
+_FORK_PATIENCE = 1.0  # seconds that a fork waits for a request, before that is cancelled
 _COMPRESSION = {"gzip": grpc.Compression.Gzip, "deflate": grpc.Compression.Deflate}
 _VERDICTS = {
     StatusCode.CANCELLED: Verdict.LATER,
@@ -31,10 +35,16 @@ class GrpcTransport:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._channel: grpc.Channel | None = None
+        self.busy = threading.Lock()
+        _transports.add(self)
 
     def send(self, data: bytes) -> Answer:
-        self._channel = self._channel or _open(self._endpoint)
-        export: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(_METHOD)
+        with self.busy:
+            return self._send(data)
+
+    def _send(self, data: bytes) -> Answer:
+        channel = self._channel = self._channel or _open(self._endpoint)
+        export: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(_METHOD)
         try:
             body = export(data, timeout=self._endpoint.timeout, metadata=self._endpoint.headers)
         except grpc.RpcError as error:
@@ -51,6 +61,29 @@ class GrpcTransport:
         channel, self._channel = self._channel, None
         if channel:
             channel.close()
+
+
+_transports: "weakref.WeakSet[GrpcTransport]" = weakref.WeakSet()
+_paused: list[GrpcTransport] = []
+
+
+def _pause_for_fork() -> None:
+    """In the middle of a call gRPC skips its own fork handlers, and the process can then crash."""
+    for transport in list(_transports):
+        is_idle = transport.busy.acquire(timeout=_FORK_PATIENCE)
+        if not is_idle:
+            transport.close()
+        if is_idle or transport.busy.acquire(timeout=_FORK_PATIENCE):
+            _paused.append(transport)
+
+
+def _resume() -> None:
+    while _paused:
+        _paused.pop().busy.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_pause_for_fork, after_in_parent=_resume, after_in_child=_resume)
 
 
 def _open(endpoint: Endpoint) -> grpc.Channel:
